@@ -1,0 +1,1 @@
+"""The contract: deterministic rules over a key-value interface."""

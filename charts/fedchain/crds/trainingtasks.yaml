@@ -1,0 +1,456 @@
+# Generated from the models in fedchain.api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: trainingtasks.fedchain.io
+spec:
+  group: fedchain.io
+  scope: Namespaced
+  names:
+    kind: TrainingTask
+    plural: trainingtasks
+    shortNames:
+    - task
+    categories:
+    - fedchain
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+      priority: 0
+    - name: Round
+      type: integer
+      jsonPath: .status.round
+      priority: 0
+    - name: Rounds
+      type: integer
+      jsonPath: .spec.rounds
+      priority: 0
+    - name: Accuracy
+      type: number
+      jsonPath: .status.accuracy
+      priority: 0
+    - name: Epsilon
+      type: number
+      jsonPath: .status.epsilon
+      priority: 0
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Progressing")].reason
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Progressing")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        description: One model, trained by the hospitals of a consortium.
+        properties:
+          metadata:
+            type: object
+          spec:
+            properties:
+              consortium:
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              dataset:
+                description: Every hospital of the consortium that offers this dataset is asked.
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              hospitalSelector:
+                properties:
+                  matchLabels:
+                    additionalProperties:
+                      maxLength: 63
+                      type: string
+                    maxProperties: 64
+                    type: object
+                  matchExpressions:
+                    items:
+                      properties:
+                        key:
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        operator:
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          items:
+                            maxLength: 63
+                            type: string
+                          maxItems: 1024
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && self.values.size() > 0)
+                    maxItems: 64
+                    type: array
+                type: object
+                description: Narrows the hospitals by their labels.
+              minHospitals:
+                maximum: 100000
+                minimum: 1
+                type: integer
+                description: 'How many must accept before a round opens. Default: all that are selected when the task starts.'
+              model:
+                properties:
+                  name:
+                    description: '`ecg` reads WFDB and Heartbeats; `linear` and `mlp` read every format.'
+                    enum:
+                    - ecg
+                    - linear
+                    - mlp
+                    type: string
+                required:
+                - name
+                type: object
+              classes:
+                items:
+                  maxLength: 1024
+                  minLength: 1
+                  type: string
+                maxItems: 1000
+                minItems: 2
+                type: array
+                description: 'A Table''s classes. Default: those in the evaluation data. Quote `"N"`, `"No"` and numbers.'
+              rounds:
+                default: 40
+                maximum: 100000
+                minimum: 1
+                type: integer
+              training:
+                description: Each field overrides the model's own default.
+                properties:
+                  localSteps:
+                    maximum: 10000
+                    minimum: 1
+                    type: integer
+                    description: Steps that each hospital takes in a round.
+                  batchSize:
+                    maximum: 1000000
+                    minimum: 1
+                    type: integer
+                    description: Expected examples in a step.
+                  learningRate:
+                    exclusiveMinimum: true
+                    maximum: 1000
+                    type: number
+                    minimum: 0
+                  clipNorm:
+                    maximum: 1000
+                    minimum: 0.001
+                    type: number
+                    description: The bound on one patient's, or one example's, gradient.
+                type: object
+                default: {}
+              strategy:
+                properties:
+                  name:
+                    default: FedAvgM
+                    enum:
+                    - FedAvg
+                    - FedAvgM
+                    type: string
+                  momentum:
+                    exclusiveMaximum: true
+                    minimum: 0
+                    type: number
+                    description: FedAvgM's share of the last round's movement that is kept.
+                    maximum: 1
+                type: object
+                x-kubernetes-validations:
+                - message: momentum applies only to FedAvgM
+                  rule: self.name == 'FedAvgM' || !has(self.momentum)
+                default: {}
+              privacy:
+                properties:
+                  enabled:
+                    default: true
+                    description: Only trial data can be trained on without privacy.
+                    type: boolean
+                  epsilon:
+                    default: 1.0
+                    description: For the whole task, at each hospital.
+                    maximum: 100
+                    minimum: 0.01
+                    type: number
+                  delta:
+                    default: 1.0e-05
+                    maximum: 0.01
+                    minimum: 1.0e-12
+                    type: number
+                  unit:
+                    default: Patient
+                    description: 'What the guarantee hides: all of one patient''s examples, or one example.'
+                    enum:
+                    - Patient
+                    - Example
+                    type: string
+                type: object
+                default: {}
+              encryption:
+                properties:
+                  scheme:
+                    default: None
+                    description: With `None`, the edge sees each hospital's (differentially private) update.
+                    enum:
+                    - None
+                    - BFV
+                    - CKKS
+                    type: string
+                type: object
+                x-kubernetes-validations:
+                - message: 'the schemes BFV and CKKS are not available yet: use None'
+                  rule: self.scheme == 'None'
+                default: {}
+              rewards:
+                properties:
+                  pool:
+                    minimum: 0
+                    type: integer
+                required:
+                - pool
+                type: object
+                description: Not available yet.
+              evaluation:
+                description: Without it, each hospital holds out a tenth of its data and releases one noised score at the
+                  end.
+                properties:
+                  validation:
+                    properties:
+                      format:
+                        description: Images and DICOM are not available yet.
+                        enum:
+                        - WFDB
+                        - Heartbeats
+                        - Table
+                        type: string
+                      path:
+                        description: On a cluster, inside the claim. Under `fedchain run`, relative to the manifest.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      claimName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: 'The PersistentVolumeClaim that holds the data. Default: `data-HOSPITAL`, or `evaluation-CONSORTIUM`.'
+                      label:
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                        description: A Table's column of classes.
+                      patient:
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                        description: A Table's column that says whose row it is.
+                      ignore:
+                        items:
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        maxItems: 256
+                        type: array
+                        description: A Table's columns that the model must not see, such as row numbers.
+                    required:
+                    - format
+                    - path
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a Table needs label, the name of its column of classes
+                      rule: self.format != 'Table' || has(self.label)
+                    - message: label, patient and ignore apply only to a Table
+                      rule: self.format == 'Table' || !(has(self.label) || has(self.patient) || has(self.ignore))
+                    description: Scored after every round; also gives a Table's scaling.
+                  test:
+                    properties:
+                      format:
+                        description: Images and DICOM are not available yet.
+                        enum:
+                        - WFDB
+                        - Heartbeats
+                        - Table
+                        type: string
+                      path:
+                        description: On a cluster, inside the claim. Under `fedchain run`, relative to the manifest.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      claimName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: 'The PersistentVolumeClaim that holds the data. Default: `data-HOSPITAL`, or `evaluation-CONSORTIUM`.'
+                      label:
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                        description: A Table's column of classes.
+                      patient:
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                        description: A Table's column that says whose row it is.
+                      ignore:
+                        items:
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        maxItems: 256
+                        type: array
+                        description: A Table's columns that the model must not see, such as row numbers.
+                    required:
+                    - format
+                    - path
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a Table needs label, the name of its column of classes
+                      rule: self.format != 'Table' || has(self.label)
+                    - message: label, patient and ignore apply only to a Table
+                      rule: self.format == 'Table' || !(has(self.label) || has(self.patient) || has(self.ignore))
+                    description: Checked before the task starts, and scored once, at the end.
+                type: object
+                x-kubernetes-validations:
+                - message: evaluation needs a validation set or a test set
+                  rule: has(self.validation) || has(self.test)
+              seed:
+                default: 0
+                description: Fixes the initial weights and, with privacy off, the batches. Never the privacy noise.
+                maximum: 2147483647
+                minimum: 0
+                type: integer
+              suspend:
+                default: false
+                description: Pauses the task. The only field that can change once the task has started.
+                type: boolean
+            required:
+            - consortium
+            - dataset
+            - model
+            type: object
+            x-kubernetes-validations:
+            - message: rewards are not available yet
+              rule: '!has(self.rewards)'
+            - message: training.clipNorm applies only with privacy
+              rule: self.privacy.enabled || !has(self.training.clipNorm)
+          status:
+            properties:
+              observedGeneration:
+                type: integer
+              conditions:
+                items:
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastTransitionTime:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              phase:
+                enum:
+                - Pending
+                - Running
+                - Suspended
+                - Succeeded
+                - Failed
+                type: string
+              round:
+                type: integer
+                description: Rounds finished.
+              accuracy:
+                type: number
+                description: On the validation set while the task runs, and on the test data at the end.
+              macroF1:
+                type: number
+              recall:
+                additionalProperties:
+                  type: number
+                type: object
+              epsilon:
+                type: number
+                description: The most that any hospital has spent on this task.
+              checkpoint:
+                type: string
+                description: The CID of the newest committed checkpoint.
+              startedAt:
+                type: string
+                description: When the first round opened.
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must be at most 63 lower-case letters, digits and dashes
+          rule: self.metadata.name.size() <= 63 && self.metadata.name.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
+        - message: spec.consortium cannot change once the task has started
+          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?consortium == oldSelf.spec.?consortium'
+        - message: spec.dataset cannot change once the task has started
+          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?dataset == oldSelf.spec.?dataset'
+        - message: spec.hospitalSelector cannot change once the task has started
+          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?hospitalSelector == oldSelf.spec.?hospitalSelector'
+        - message: spec.minHospitals cannot change once the task has started
+          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?minHospitals == oldSelf.spec.?minHospitals'
+        - message: spec.model cannot change once the task has started
+          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?model == oldSelf.spec.?model'
+        - message: spec.classes cannot change once the task has started
+          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?classes == oldSelf.spec.?classes'
+        - message: spec.rounds cannot change once the task has started
+          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?rounds == oldSelf.spec.?rounds'
+        - message: spec.training cannot change once the task has started
+          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?training == oldSelf.spec.?training'
+        - message: spec.strategy cannot change once the task has started
+          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?strategy == oldSelf.spec.?strategy'
+        - message: spec.privacy cannot change once the task has started
+          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?privacy == oldSelf.spec.?privacy'
+        - message: spec.encryption cannot change once the task has started
+          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?encryption == oldSelf.spec.?encryption'
+        - message: spec.rewards cannot change once the task has started
+          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?rewards == oldSelf.spec.?rewards'
+        - message: spec.evaluation cannot change once the task has started
+          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?evaluation == oldSelf.spec.?evaluation'
+        - message: spec.seed cannot change once the task has started
+          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?seed == oldSelf.spec.?seed'

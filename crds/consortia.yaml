@@ -1,0 +1,199 @@
+# Generated from the models in fedchain.api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: consortia.fedchain.io
+spec:
+  group: fedchain.io
+  scope: Namespaced
+  names:
+    kind: Consortium
+    plural: consortia
+    shortNames:
+    - cons
+    categories:
+    - fedchain
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+      priority: 0
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        description: Hospitals that train together, with their certificate authority, coordinator, ledger and store.
+        properties:
+          metadata:
+            type: object
+          spec:
+            description: The Pod settings apply to the coordinator, and to the Jobs that read evaluation data.
+            properties:
+              image:
+                maxLength: 1024
+                minLength: 1
+                type: string
+                description: Replaces the image that the chart sets.
+              imagePullSecrets:
+                items:
+                  properties:
+                    name:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+                description: Added to those that the chart sets.
+              resources:
+                properties:
+                  requests:
+                    additionalProperties:
+                      minimum: 0
+                      pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      x-kubernetes-int-or-string: true
+                    type: object
+                    description: 'As in a container. Write a fraction as a string: `500m`.'
+                  limits:
+                    additionalProperties:
+                      minimum: 0
+                      pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      x-kubernetes-int-or-string: true
+                    type: object
+                    description: 'As in a container; GPUs go here, as `nvidia.com/gpu: 1`.'
+                type: object
+              nodeSelector:
+                additionalProperties:
+                  type: string
+                type: object
+              tolerations:
+                items:
+                  properties:
+                    key:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    operator:
+                      enum:
+                      - Equal
+                      - Exists
+                      type: string
+                    value:
+                      type: string
+                    effect:
+                      enum:
+                      - NoSchedule
+                      - PreferNoSchedule
+                      - NoExecute
+                      type: string
+                    tolerationSeconds:
+                      type: integer
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a toleration takes a key, or the operator Exists and no value
+                    rule: 'has(self.operator) && self.operator == ''Exists'' ? !has(self.value) || self.value == '''' : has(self.key)'
+                maxItems: 64
+                type: array
+              priorityClassName:
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              runtimeClassName:
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              ledger:
+                properties:
+                  type:
+                    default: Embedded
+                    description: The contract on SQLite, on the coordinator's volume. Fabric is not available yet.
+                    type: string
+                    enum:
+                    - Embedded
+                type: object
+                default: {}
+              store:
+                properties:
+                  type:
+                    default: Folder
+                    description: Files named by CID, on the coordinator's volume. IPFS is not available yet.
+                    type: string
+                    enum:
+                    - Folder
+                type: object
+                default: {}
+              storage:
+                properties:
+                  size:
+                    default: 5Gi
+                    minimum: 0
+                    pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                    x-kubernetes-int-or-string: true
+                  storageClassName:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                    description: 'Default: the cluster''s default class.'
+                type: object
+                default: {}
+                description: The coordinator's volume, which outlives the Consortium.
+            type: object
+            default: {}
+          status:
+            properties:
+              observedGeneration:
+                type: integer
+              conditions:
+                items:
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastTransitionTime:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+            type: object
+        required: []
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must be at most 63 lower-case letters, digits and dashes
+          rule: self.metadata.name.size() <= 63 && self.metadata.name.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')

@@ -1,0 +1,283 @@
+# Generated from the models in fedchain.api by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: hospitalclients.fedchain.io
+spec:
+  group: fedchain.io
+  scope: Namespaced
+  names:
+    kind: HospitalClient
+    plural: hospitalclients
+    shortNames:
+    - hospital
+    categories:
+    - fedchain
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Zone
+      type: string
+      jsonPath: .spec.zone
+      priority: 0
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+      priority: 0
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    schema:
+      openAPIV3Schema:
+        description: 'One hospital: its zone, the data it offers, and its privacy budget.'
+        properties:
+          metadata:
+            type: object
+          spec:
+            description: The Pod settings apply to the hospital's training Jobs.
+            properties:
+              image:
+                maxLength: 1024
+                minLength: 1
+                type: string
+                description: Replaces the image that the chart sets.
+              imagePullSecrets:
+                items:
+                  properties:
+                    name:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - name
+                  type: object
+                type: array
+                description: Added to those that the chart sets.
+              resources:
+                properties:
+                  requests:
+                    additionalProperties:
+                      minimum: 0
+                      pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      x-kubernetes-int-or-string: true
+                    type: object
+                    description: 'As in a container. Write a fraction as a string: `500m`.'
+                  limits:
+                    additionalProperties:
+                      minimum: 0
+                      pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                      x-kubernetes-int-or-string: true
+                    type: object
+                    description: 'As in a container; GPUs go here, as `nvidia.com/gpu: 1`.'
+                type: object
+              nodeSelector:
+                additionalProperties:
+                  type: string
+                type: object
+              tolerations:
+                items:
+                  properties:
+                    key:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    operator:
+                      enum:
+                      - Equal
+                      - Exists
+                      type: string
+                    value:
+                      type: string
+                    effect:
+                      enum:
+                      - NoSchedule
+                      - PreferNoSchedule
+                      - NoExecute
+                      type: string
+                    tolerationSeconds:
+                      type: integer
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a toleration takes a key, or the operator Exists and no value
+                    rule: 'has(self.operator) && self.operator == ''Exists'' ? !has(self.value) || self.value == '''' : has(self.key)'
+                maxItems: 64
+                type: array
+              priorityClassName:
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              runtimeClassName:
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+              zone:
+                maxLength: 63
+                pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                type: string
+              datasets:
+                items:
+                  properties:
+                    format:
+                      description: Images and DICOM are not available yet.
+                      enum:
+                      - WFDB
+                      - Heartbeats
+                      - Table
+                      type: string
+                    path:
+                      description: On a cluster, inside the claim. Under `fedchain run`, relative to the manifest.
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                    claimName:
+                      maxLength: 253
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                      description: 'The PersistentVolumeClaim that holds the data. Default: `data-HOSPITAL`, or `evaluation-CONSORTIUM`.'
+                    label:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                      description: A Table's column of classes.
+                    patient:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                      description: A Table's column that says whose row it is.
+                    ignore:
+                      items:
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      maxItems: 256
+                      type: array
+                      description: A Table's columns that the model must not see, such as row numbers.
+                    name:
+                      description: What tasks call it.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    budget:
+                      properties:
+                        epsilon:
+                          exclusiveMinimum: true
+                          type: number
+                          minimum: 0
+                        delta:
+                          exclusiveMinimum: true
+                          maximum: 0.01
+                          type: number
+                          minimum: 0
+                        unit:
+                          enum:
+                          - Patient
+                          - Example
+                          type: string
+                      required:
+                      - epsilon
+                      - delta
+                      - unit
+                      type: object
+                      description: The most that all tasks together may spend on this hospital's patients.
+                    trial:
+                      default: false
+                      description: 'Public data: no budget, and any privacy setting.'
+                      type: boolean
+                    oneRecordPerPatient:
+                      default: false
+                      description: States that no patient has two rows, or two WFDB records.
+                      type: boolean
+                  required:
+                  - format
+                  - path
+                  - name
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a Table needs label, the name of its column of classes
+                    rule: self.format != 'Table' || has(self.label)
+                  - message: label, patient and ignore apply only to a Table
+                    rule: self.format == 'Table' || !(has(self.label) || has(self.patient) || has(self.ignore))
+                  - message: 'a dataset needs either a budget or, for public data, trial: true'
+                    rule: has(self.budget) != self.trial
+                  - message: set either patient or oneRecordPerPatient
+                    rule: '!(self.oneRecordPerPatient && has(self.patient))'
+                maxItems: 64
+                minItems: 1
+                type: array
+              storage:
+                properties:
+                  size:
+                    default: 5Gi
+                    minimum: 0
+                    pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                    x-kubernetes-int-or-string: true
+                  storageClassName:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                    description: 'Default: the cluster''s default class.'
+                type: object
+                default: {}
+                description: The state volume, with the hospital's key and privacy spend. It outlives the HospitalClient.
+            required:
+            - zone
+            - datasets
+            type: object
+            x-kubernetes-validations:
+            - message: two datasets have the same name
+              rule: self.datasets.all(a, self.datasets.exists_one(b, a.name == b.name))
+          status:
+            properties:
+              observedGeneration:
+                type: integer
+              conditions:
+                items:
+                  properties:
+                    type:
+                      type: string
+                    status:
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                    message:
+                      type: string
+                    observedGeneration:
+                      type: integer
+                    lastTransitionTime:
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - observedGeneration
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: metadata.name must be at most 63 lower-case letters, digits and dashes
+          rule: self.metadata.name.size() <= 63 && self.metadata.name.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')

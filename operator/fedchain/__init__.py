@@ -1,0 +1,1 @@
+"""Hospitals train one diagnostic model without sharing patient data."""

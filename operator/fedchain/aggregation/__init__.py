@@ -1,0 +1,1 @@
+"""From updates to the next checkpoint, in NumPy alone."""

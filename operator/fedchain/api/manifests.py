@@ -1,0 +1,66 @@
+"""Read manifest files."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from fedchain.api import kubectl_yaml
+from fedchain.api.base import Resource
+from fedchain.api.resources import Resources
+from fedchain.api.source import Source
+from fedchain.api.validation import validate
+from fedchain.errors import FedChainError
+
+MAX_BYTES = 8 << 20
+_SUFFIXES = (".yaml", ".yml", ".json")
+# What users keep in the same files for the cluster's sake.
+_CLUSTER_KINDS = ("Namespace", "PersistentVolume", "PersistentVolumeClaim", "Secret", "StorageClass")
+
+
+@dataclass
+class Manifests(Resources):
+    files: dict[tuple[str, str], Path] = field(default_factory=dict)
+
+    def locate(self, resource: Resource, source: Source) -> Path:
+        """Where a resource's data is on this machine."""
+        return (self.files[resource.plural, resource.name].parent / Path(source.path).expanduser()).resolve()
+
+
+def load(paths: Iterable[Path]) -> Manifests:
+    """Read files, and the manifests directly inside folders, as `kubectl apply -f` does."""
+    manifests = Manifests()
+    for path in paths:
+        for file in sorted(each for each in path.iterdir() if each.suffix in _SUFFIXES) if path.is_dir() else [path]:
+            try:
+                for resource in map(validate, _documents(file)):
+                    if (resource.plural, resource.name) in manifests.files:
+                        raise FedChainError(f"{type(resource).__name__} {resource.name} is given twice")
+                    manifests.files[resource.plural, resource.name] = file
+                    manifests.add(resource)
+            except FedChainError as error:
+                raise FedChainError(f"{file}: {error}") from None
+    return manifests
+
+
+def _documents(file: Path) -> Iterator[Any]:
+    with file.open("rb") as stream:
+        content = stream.read(MAX_BYTES + 1)
+    if len(content) > MAX_BYTES:
+        raise FedChainError(f"a manifest may be at most {MAX_BYTES >> 20} MiB")
+    try:
+        documents = kubectl_yaml.load_all(content)
+    except (yaml.YAMLError, ValueError) as error:
+        raise FedChainError(f"not valid YAML: {error}") from None
+    except RecursionError:
+        raise FedChainError("not valid YAML: it is nested too deeply") from None
+    for document in documents:
+        match document:
+            case {"kind": "List", "items": list(items)}:
+                yield from items
+            case {"kind": kind} if kind in _CLUSTER_KINDS:
+                continue
+            case _:
+                yield document

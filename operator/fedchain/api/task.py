@@ -1,0 +1,154 @@
+"""The TrainingTask resource."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+from pydantic import Field
+from pydantic.alias_generators import to_camel
+
+from fedchain.api.base import Column, Model, Name, Resource, Rule, Text
+from fedchain.api.hospital import HospitalClient
+from fedchain.api.privacy import Privacy
+from fedchain.api.selector import Selector
+from fedchain.api.source import Source
+from fedchain.api.status import Status, condition_column
+
+MAX_CLASSES = 1000
+ModelName = Literal["ecg", "linear", "mlp"]
+Phase = Literal["Pending", "Running", "Suspended", "Succeeded", "Failed"]
+
+
+class ModelSpec(Model):
+    name: ModelName
+    """`ecg` reads WFDB and Heartbeats; `linear` and `mlp` read every format."""
+
+
+class Training(Model):
+    """Each field overrides the model's own default."""
+
+    local_steps: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    """Steps that each hospital takes in a round."""
+    batch_size: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    """Expected examples in a step."""
+    learning_rate: Annotated[float, Field(gt=0, le=1000)] | None = None
+    clip_norm: Annotated[float, Field(ge=0.001, le=1000)] | None = None
+    """The bound on one patient's, or one example's, gradient."""
+
+
+class StrategySpec(Model):
+    name: Literal["FedAvg", "FedAvgM"] = "FedAvgM"
+    momentum: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """FedAvgM's share of the last round's movement that is kept."""
+
+    rules = (Rule("self.name == 'FedAvgM' || !has(self.momentum)", "momentum applies only to FedAvgM"),)
+
+
+class Encryption(Model):
+    scheme: Literal["None", "BFV", "CKKS"] = "None"
+    """With `None`, the edge sees each hospital's (differentially private) update."""
+
+    rules = (Rule("self.scheme == 'None'", "the schemes BFV and CKKS are not available yet: use None"),)
+
+
+class Rewards(Model):
+    pool: int = Field(ge=0)
+
+
+class Evaluation(Model):
+    """The publisher's own non-private data, which is sent to the coordinator."""
+
+    validation: Source | None = None
+    """Scored after every round; also gives a Table's scaling."""
+    test: Source | None = None
+    """Checked before the task starts, and scored once, at the end."""
+
+    rules = (Rule("has(self.validation) || has(self.test)", "evaluation needs a validation set or a test set"),)
+
+    def sources(self) -> dict[str, Source]:
+        return {use: source for use, source in (("validation", self.validation), ("test", self.test)) if source}
+
+
+class TaskSpec(Model):
+    consortium: Name
+    dataset: Name
+    """Every hospital of the consortium that offers this dataset is asked."""
+    hospital_selector: Selector | None = None
+    """Narrows the hospitals by their labels."""
+    min_hospitals: Annotated[int, Field(ge=1, le=100_000)] | None = None
+    """How many must accept before a round opens. Default: all that are selected when the task starts."""
+    model: ModelSpec
+    classes: Annotated[list[Text], Field(min_length=2, max_length=MAX_CLASSES)] | None = None
+    """A Table's classes. Default: those in the evaluation data. Quote `"N"`, `"No"` and numbers."""
+    rounds: int = Field(default=40, ge=1, le=100_000)
+    training: Training = Training()
+    strategy: StrategySpec = StrategySpec()
+    privacy: Privacy = Privacy()
+    encryption: Encryption = Encryption()
+    rewards: Rewards | None = None
+    """Not available yet."""
+    evaluation: Evaluation | None = None
+    """Without it, each hospital holds out a tenth of its data and releases one noised score at the end."""
+    seed: int = Field(default=0, ge=0, le=2**31 - 1)
+    """Fixes the initial weights and, with privacy off, the batches. Never the privacy noise."""
+    suspend: bool = False
+    """Pauses the task. The only field that can change once the task has started."""
+
+    rules = (
+        Rule("!has(self.rewards)", "rewards are not available yet"),
+        Rule("self.privacy.enabled || !has(self.training.clipNorm)", "training.clipNorm applies only with privacy"),
+    )
+
+    def fixed(self) -> "TaskSpec":
+        """The part that is settled when the task starts."""
+        return self.model_copy(update={"suspend": False})
+
+
+class TaskStatus(Status):
+    phase: Phase | None = None
+    round: int | None = None
+    """Rounds finished."""
+    accuracy: float | None = None
+    """On the validation set while the task runs, and on the test data at the end."""
+    macro_f1: float | None = None
+    recall: dict[str, float] | None = None
+    epsilon: float | None = None
+    """The most that any hospital has spent on this task."""
+    checkpoint: str | None = None
+    """The CID of the newest committed checkpoint."""
+    started_at: str | None = None
+    """When the first round opened."""
+
+
+def _fixed_once_started(field: str) -> Rule:
+    return Rule(
+        f"!oldSelf.?status.?startedAt.hasValue() || self.spec.?{field} == oldSelf.spec.?{field}",
+        f"spec.{field} cannot change once the task has started",
+    )
+
+
+class TrainingTask(Resource):
+    """One model, trained by the hospitals of a consortium."""
+
+    plural = "trainingtasks"
+    short_name = "task"
+    columns = (
+        Column("Phase", ".status.phase"),
+        Column("Round", ".status.round", "integer"),
+        Column("Rounds", ".spec.rounds", "integer"),
+        Column("Accuracy", ".status.accuracy", "number"),
+        Column("Epsilon", ".status.epsilon", "number"),
+        condition_column("Reason", "Progressing", "reason"),
+        condition_column("Message", "Progressing", "message", wide=True),
+    )
+    rules = (
+        *Resource.rules,
+        *(_fixed_once_started(to_camel(field)) for field in TaskSpec.model_fields if field != "suspend"),
+    )
+
+    spec: TaskSpec
+    status: TaskStatus | None = None
+
+    def asks(self, hospitals: Iterable[HospitalClient]) -> list[HospitalClient]:
+        """Those of the hospitals that offer the task's dataset and match its selector."""
+        selector = self.spec.hospital_selector or Selector()
+        return [each for each in hospitals if each.dataset(self.spec.dataset) and selector.matches(each.metadata.labels)]

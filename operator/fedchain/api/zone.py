@@ -1,0 +1,22 @@
+"""The MECZone resource."""
+
+from fedchain.api.base import Column, Name, Resource
+from fedchain.api.status import READY_COLUMNS, Status
+from fedchain.api.workload import Workload
+
+
+class ZoneSpec(Workload):
+    """The Pod settings apply to the edge aggregator; `nodeSelector` puts it on the zone's nodes."""
+
+    consortium: Name
+
+
+class MECZone(Resource):
+    """An edge aggregator that adds up the updates of nearby hospitals, for every task."""
+
+    plural = "meczones"
+    short_name = "zone"
+    columns = (Column("Consortium", ".spec.consortium"), *READY_COLUMNS)
+
+    spec: ZoneSpec
+    status: Status | None = None

@@ -1,0 +1,52 @@
+"""Writes that survive a crash whole, or not at all."""
+
+import os
+import sqlite3
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from fedchain.errors import require_version
+
+
+def write_file(path: Path, content: bytes, mode: int = 0o666) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(folder)
+    finally:
+        os.close(folder)
+
+
+def open_database(path: Path, tables: str, version: int) -> sqlite3.Connection:
+    """Open a SQLite file whose commits reach the disk. The caller keeps threads from using it at once."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    database = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+    database.execute("PRAGMA journal_mode = WAL")
+    database.execute("PRAGMA synchronous = FULL")
+    with transaction(database):
+        (found,) = database.execute("PRAGMA user_version").fetchone()
+        if found == 0:
+            database.execute(tables)
+            database.execute(f"PRAGMA user_version = {version}")
+        else:
+            require_version(found, version, str(path))
+    return database
+
+
+@contextmanager
+def transaction(database: sqlite3.Connection) -> Iterator[None]:
+    # Taking the write lock first means that nothing read here can change before the commit.
+    database.execute("BEGIN IMMEDIATE")
+    with database:
+        yield

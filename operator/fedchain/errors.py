@@ -1,0 +1,28 @@
+"""Errors whose text is meant for users."""
+
+from collections.abc import Iterable
+
+
+class FedChainError(Exception):
+    """A problem that the user can put right; the command line prints it without a traceback."""
+
+
+class DataError(FedChainError):
+    """Unusable data. `cause` may leave the hospital; `detail` can name a file, line or value, and must stay there."""
+
+    def __init__(self, cause: str, detail: str = "") -> None:
+        super().__init__(f"{cause} ({detail})" if detail else cause)
+        self.cause = cause
+
+
+def listing(items: Iterable[str], separator: str = ", ", most: int = 8) -> str:
+    """Join items for a message that stays short however many there are."""
+    everything = list(items)
+    rest = f" and {len(everything) - most} more" if len(everything) > most else ""
+    return separator.join(everything[:most]) + rest
+
+
+def require_version(found: object, known: int, what: str) -> None:
+    """Refuse a stored format that this release cannot read."""
+    if found != known:
+        raise FedChainError(f"{what} has format version {found}; this FedChain reads version {known}")

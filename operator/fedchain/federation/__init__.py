@@ -1,0 +1,1 @@
+"""The hospital, the edge aggregator, the coordinator, and the protocol between them."""

@@ -1,0 +1,1 @@
+"""The consortium's certificate authority and its members' credentials."""

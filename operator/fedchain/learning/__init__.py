@@ -1,0 +1,1 @@
+"""Models, local training, DP-SGD, accounting and evaluation."""

@@ -1,0 +1,1 @@
+"""`fedchain run`: a whole consortium on one machine."""

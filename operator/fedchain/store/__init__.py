@@ -1,0 +1,1 @@
+"""Content-addressed storage for checkpoints, totals and evaluation sets."""
