@@ -12,7 +12,7 @@ class DataError(FedChainError):
 
     def __init__(self, cause: str, detail: str = "") -> None:
         super().__init__(f"{cause} ({detail})" if detail else cause)
-        self.cause = cause
+        self.cause, self.detail = cause, detail
 
 
 def listing(items: Iterable[str], separator: str = ", ", most: int = 8) -> str:

@@ -1,0 +1,170 @@
+"""The steps of a task. Each happens once; repeating one returns what was recorded, so a retry is harmless."""
+
+from typing import Literal
+
+from fedchain_chaincode.call import Call
+from fedchain_chaincode.records import (
+    Cid,
+    Identifier,
+    Member,
+    Outcome,
+    Positive,
+    Reason,
+    Round,
+    Score,
+    SignedReceipt,
+    Standing,
+    Submission,
+    Task,
+    Total,
+)
+from fedchain_chaincode.signatures import is_signed_by
+from fedchain_chaincode.world import World, require
+
+
+def receipt_fault(signed: SignedReceipt, member: Member, task: str, number: int, checkpoint: str) -> str | None:
+    """Why a receipt is not this member's for this round, if it is not."""
+    receipt = signed.receipt
+    if (receipt.hospital, receipt.task, receipt.round, receipt.checkpoint) != (member.hospital, task, number, checkpoint):
+        return f"the receipt of {member.hospital} is for another hospital, task, round or checkpoint"
+    if not is_signed_by(member.public_key, receipt, signed.signature):
+        return f"the receipt of {member.hospital} does not carry its signature"
+    return None
+
+
+class CreateTrainingTask(Call[Task]):
+    writer = "coordinator"
+
+    task: Task
+
+    def run(self, world: World) -> Task:
+        if recorded := world.find(Task, self.task.uid):
+            require(recorded == self.task, f"task {self.task.uid} exists, with other terms")
+            return recorded
+        world.put(Standing(checkpoint=self.task.initial_checkpoint), self.task.uid)
+        return world.put(self.task, self.task.uid)
+
+
+class OpenRound(Call[Round]):
+    writer = "coordinator"
+
+    task: Identifier
+    number: Positive
+    hospitals: dict[Identifier, Identifier]
+    newcomers: list[Member]
+
+    def run(self, world: World) -> Round:
+        if recorded := world.find(Round, self.task, self.number):
+            require(recorded.hospitals == self.hospitals, f"round {self.number} was opened with other hospitals")
+            return recorded
+        task, standing = world.get(Task, self.task), world.get(Standing, self.task)
+        require(standing.phase == "Running", "the task has ended")
+        require(standing.opened == standing.closed, f"round {standing.opened} is still open")
+        require(self.number == standing.closed + 1, f"the next round is {standing.closed + 1}")
+        require(self.number <= task.rounds, f"the task has only {task.rounds} rounds")
+        require(len(self.hospitals) >= task.min_hospitals, f"a round needs {task.min_hospitals} hospitals")
+        newcomers = {member.hospital: member for member in self.newcomers}
+        require(newcomers.keys() <= self.hospitals.keys(), "a newcomer must take part in the round")
+        for hospital in sorted(self.hospitals):
+            if hospital in newcomers:
+                require(not world.find(Member, self.task, hospital), f"{hospital} is already a member")
+                world.put(newcomers[hospital], self.task, hospital)
+            else:
+                world.get(Member, self.task, hospital)
+        world.put(standing.model_copy(update={"opened": self.number}), self.task)
+        opened = Round(task=self.task, number=self.number, checkpoint=standing.checkpoint, hospitals=self.hospitals)
+        return world.put(opened, self.task, self.number)
+
+
+class SubmitModelUpdate(Call[Submission]):
+    """Records a zone's receipts. The first submission stands. Zones write different keys, so they never conflict."""
+
+    writer = "edge"
+
+    submission: Submission
+
+    def run(self, world: World) -> Submission:
+        offered = self.submission
+        require(offered.zone == world.caller.name, f"{world.caller.name} cannot submit for {offered.zone}")
+        if recorded := world.find(Submission, offered.task, offered.round, offered.zone):
+            return recorded
+        current = world.get(Round, offered.task, offered.round)
+        require(not current.total and not current.outcome, f"round {offered.round} takes no more updates")
+        hospitals = [each.receipt.hospital for each in offered.receipts]
+        require(len(set(hospitals)) == len(hospitals), "a hospital has two receipts")
+        require(offered.rejected.keys() <= set(hospitals), "a rejected hospital has no receipt")
+        for hospital, signed in zip(hospitals, offered.receipts, strict=True):
+            require(current.hospitals.get(hospital) == offered.zone, f"{hospital} was not picked in {offered.zone}")
+            member = world.get(Member, offered.task, hospital)
+            fault = receipt_fault(signed, member, offered.task, offered.round, current.checkpoint)
+            require(not fault, str(fault))
+        return world.put(offered, offered.task, offered.round, offered.zone)
+
+
+class FixTotal(Call[Round]):
+    """Fixes a round's one total and its members, before anyone opens it."""
+
+    writer = "coordinator"
+
+    task: Identifier
+    number: Positive
+    cid: Cid
+    zones: list[Identifier]
+
+    def run(self, world: World) -> Round:
+        current = world.get(Round, self.task, self.number)
+        zones = sorted(set(self.zones))
+        members = [name for zone in zones for name in world.get(Submission, self.task, self.number, zone).accepted()]
+        total = Total(cid=self.cid, zones=zones, members=sorted(members))
+        if current.total:
+            require(current.total == total, f"round {self.number} already has another total")
+            return current
+        require(not current.outcome, f"round {self.number} is closed")
+        require(members, "a total needs at least one update")
+        return world.put(current.model_copy(update={"total": total}), self.task, self.number)
+
+
+class EvaluateAndAggregate(Call[Round]):
+    """Commits a round, or discards it in favour of the checkpoint that it started from."""
+
+    writer = "coordinator"
+
+    task: Identifier
+    number: Positive
+    outcome: Outcome
+
+    def run(self, world: World) -> Round:
+        current, standing = world.get(Round, self.task, self.number), world.get(Standing, self.task)
+        if current.outcome:
+            require(current.outcome == self.outcome, f"round {self.number} is closed")
+            return current
+        if self.outcome.verdict == "Committed":
+            require(current.total, f"round {self.number} has no total")
+        else:
+            require(self.outcome.checkpoint == current.checkpoint, "a discarded round keeps the earlier checkpoint")
+        advance = {
+            "closed": self.number,
+            "checkpoint": self.outcome.checkpoint,
+            "validation": self.outcome.validation or standing.validation,
+        }
+        world.put(standing.model_copy(update=advance), self.task)
+        return world.put(current.model_copy(update={"outcome": self.outcome}), self.task, self.number)
+
+
+class FinishTask(Call[Standing]):
+    writer = "coordinator"
+
+    task: Identifier
+    phase: Literal["Succeeded", "Failed"]
+    reason: Reason = ""
+    test: Score | None = None
+
+    def run(self, world: World) -> Standing:
+        task, standing = world.get(Task, self.task), world.get(Standing, self.task)
+        ended = standing.model_copy(update={"phase": self.phase, "reason": self.reason, "test": self.test})
+        if standing.phase != "Running":
+            require(standing == ended, "the task has ended")
+            return standing
+        require(standing.opened == standing.closed, f"round {standing.opened} is still open")
+        require(self.phase == "Failed" or standing.closed == task.rounds, "the task has rounds left")
+        return world.put(ended, self.task)

@@ -1,0 +1,57 @@
+"""A model between rounds, and as users take it away."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Self
+
+import numpy as np
+
+from fedchain import tensors
+from fedchain.api.base import Model
+from fedchain.api.task import ModelSpec
+from fedchain.data.schema import Schema
+from fedchain.tensors import Array
+
+
+class Scaling(Model):
+    """Each input's mean and spread in the validation set."""
+
+    mean: list[float]
+    spread: list[float]
+
+
+class Card(Model):
+    """All that is needed to rebuild a model and feed it raw data."""
+
+    model: ModelSpec
+    data: Schema
+    scaling: Scaling | None = None
+    shapes: list[tuple[str, list[int]]] = []  # noqa: RUF012
+    """The named tensors, in the order in which they lie in the flat weights."""
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    card: Card
+    weights: Array
+    state: dict[str, Array] = field(default_factory=dict)
+    """The strategy's own."""
+
+    def pack(self) -> bytes:
+        return tensors.pack({"weights": self.weights, **self.state}, self.card)
+
+    @classmethod
+    def unpack(cls, content: bytes) -> Self:
+        arrays, card = tensors.unpack(content, Card, "the checkpoint")
+        return cls(card, arrays.pop("weights"), arrays)
+
+    def export(self) -> bytes:
+        """`model.safetensors`: a PyTorch state dict, with the card in its metadata."""
+        ends = np.cumsum([math.prod(shape) for _, shape in self.card.shapes])
+        parts = zip(self.card.shapes, np.split(self.weights, ends[:-1]), strict=True)
+        return tensors.pack({name: part.reshape(shape) for (name, shape), part in parts}, self.card)
+
+    @classmethod
+    def from_export(cls, content: bytes, what: str) -> Self:
+        arrays, card = tensors.unpack(content, Card, what)
+        return cls(card, np.concatenate([arrays[name].ravel() for name, _ in card.shapes]))

@@ -1,0 +1,36 @@
+"""The public shape of a dataset: what hospitals must agree on."""
+
+import re
+
+from fedchain.api.base import Model
+from fedchain.api.source import Format
+from fedchain.errors import listing
+
+ECG_CLASSES = ["N", "S", "V", "F", "Q"]
+
+
+def name_key(name: str) -> str:
+    """Names of columns and classes match whatever their case and spacing, and 1.0 is the class 1."""
+    return re.sub(r"^(-?\d+)[.,]0*$", r"\1", " ".join(name.split())).casefold()
+
+
+class Layout(Model):
+    format: Format
+    columns: list[str] = []  # noqa: RUF012
+    """A Table's input columns."""
+
+    def signature(self) -> tuple[str, frozenset[str]]:
+        return self.format, frozenset(map(name_key, self.columns))
+
+    def difference(self, expected: "Layout") -> str | None:
+        if self.format != expected.format:
+            return f"it is {self.format}, not {expected.format}"
+        ours, theirs = self.signature()[1], expected.signature()[1]
+        lacks = [repr(name) for name in expected.columns if name_key(name) not in ours]
+        adds = [repr(name) for name in self.columns if name_key(name) not in theirs]
+        parts = [f"it {verb} the column {listing(names)}" for verb, names in (("lacks", lacks), ("adds", adds)) if names]
+        return ", and ".join(parts) or None
+
+
+class Schema(Layout):
+    classes: list[str]

@@ -1,0 +1,71 @@
+"""A member's key and certificate, and the identity that a certificate states."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+from typing import Self
+
+from cryptography import x509
+from cryptography.hazmat.primitives import serialization
+from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.x509.oid import NameOID
+
+from fedchain_chaincode.signatures import CURVE, public_key_text
+
+
+class Role(StrEnum):
+    OPERATOR = "operator"
+    COORDINATOR = "coordinator"
+    EDGE = "edge"
+    PUBLISHER = "publisher"
+    HOSPITAL = "hospital"
+    APPLICANT = "applicant"
+    """May only ask for the certificate of the hospital of the same name."""
+
+
+def new_key() -> bytes:
+    return ec.generate_private_key(CURVE).private_bytes(
+        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
+    )
+
+
+def load_key(pem: bytes) -> ec.EllipticCurvePrivateKey:
+    key = serialization.load_pem_private_key(pem, password=None)
+    if not isinstance(key, ec.EllipticCurvePrivateKey):
+        raise ValueError("not an elliptic-curve key")
+    return key
+
+
+@dataclass(frozen=True)
+class Identity:
+    role: Role
+    name: str
+    public_key: str
+
+    @classmethod
+    def of(cls, certificate: bytes) -> Self:
+        parsed = x509.load_pem_x509_certificate(certificate)
+        role, name = (
+            str(parsed.subject.get_attributes_for_oid(oid)[0].value)
+            for oid in (NameOID.ORGANIZATIONAL_UNIT_NAME, NameOID.COMMON_NAME)
+        )
+        key = parsed.public_key()
+        assert isinstance(key, ec.EllipticCurvePublicKey)
+        return cls(Role(role), name, public_key_text(key))
+
+
+@dataclass(frozen=True)
+class Credentials:
+    authority: bytes
+    certificate: bytes
+    key: bytes = field(repr=False)
+
+    # The names of a kubernetes.io/tls Secret.
+    FILES = ("ca.crt", "tls.crt", "tls.key")
+
+    def files(self) -> dict[str, bytes]:
+        return dict(zip(self.FILES, (self.authority, self.certificate, self.key), strict=True))
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        return cls(*((folder / name).read_bytes() for name in cls.FILES))

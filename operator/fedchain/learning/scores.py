@@ -1,0 +1,38 @@
+"""Figures from a confusion matrix."""
+
+from typing import Self
+
+import numpy as np
+
+from fedchain.api.base import Model
+from fedchain.tensors import Array
+from fedchain_chaincode.records import Score
+
+
+def confusion(labels: Array, predictions: Array, classes: int) -> Array:
+    return np.bincount(labels * classes + predictions, minlength=classes**2).reshape(classes, classes)
+
+
+class Figures(Model):
+    accuracy: float
+    macro_f1: float
+    """Over the classes that have examples."""
+    recall: dict[str, float]
+    """A class with no examples has no recall."""
+    examples: dict[str, int]
+    noised: bool
+
+    @classmethod
+    def of(cls, score: Score | None, classes: list[str]) -> Self | None:
+        counts = np.array(score.confusion if score else [[0]]).clip(min=0)
+        if not score or not counts.sum():
+            return None
+        right, actual, predicted = counts.diagonal(), counts.sum(1), counts.sum(0)
+        present = np.flatnonzero(actual)
+        return cls(
+            accuracy=right.sum() / counts.sum(),
+            macro_f1=np.mean(2 * right[present] / (actual + predicted)[present]),
+            recall={classes[each]: right[each] / actual[each] for each in present},
+            examples=dict(zip(classes, actual.tolist(), strict=True)),
+            noised=score.noised,
+        )

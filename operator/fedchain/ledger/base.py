@@ -1,0 +1,16 @@
+"""What every ledger offers."""
+
+from abc import ABC, abstractmethod
+
+from fedchain_chaincode.call import Call, Result
+
+
+class Ledger(ABC):
+    """The contract, as one caller sees it."""
+
+    @abstractmethod
+    async def invoke(self, function: str, arguments: bytes) -> bytes:
+        """Returns once what the function wrote is durable. Raises `Refused` with the contract's own words."""
+
+    async def call(self, call: Call[Result]) -> Result:
+        return call.decode_result(await self.invoke(type(call).__name__, call.canonical()))

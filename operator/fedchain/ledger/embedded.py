@@ -1,0 +1,49 @@
+"""The contract on SQLite."""
+
+import asyncio
+import threading
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from fedchain.durable import open_database, transaction
+from fedchain.ledger.base import Ledger
+from fedchain_chaincode.contract import invoke
+from fedchain_chaincode.records import FORMAT_VERSION
+from fedchain_chaincode.world import Caller
+
+_TABLES = "CREATE TABLE state (key TEXT PRIMARY KEY, value BLOB NOT NULL) WITHOUT ROWID"
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self._connection = open_database(path, _TABLES, FORMAT_VERSION)
+        self._lock = threading.Lock()
+        self._writes: dict[str, bytes] = {}
+
+    def get(self, key: str) -> bytes | None:
+        row = self._connection.execute("SELECT value FROM state WHERE key = ?", (key,)).fetchone()
+        return row[0] if row else None
+
+    def put(self, key: str, value: bytes) -> None:
+        self._writes[key] = value
+
+    def scan(self, start: str, end: str) -> Iterable[bytes]:
+        rows = self._connection.execute("SELECT value FROM state WHERE key >= ? AND key < ? ORDER BY key", (start, end))
+        return (value for (value,) in rows)
+
+    def execute(self, caller: Caller, function: str, arguments: bytes) -> bytes:
+        with self._lock, transaction(self._connection):
+            self._writes = {}
+            result = invoke(self, caller, function, arguments)
+            self._connection.executemany("REPLACE INTO state VALUES (?, ?)", self._writes.items())
+        return result
+
+
+@dataclass
+class EmbeddedLedger(Ledger):
+    database: Database
+    caller: Caller
+
+    async def invoke(self, function: str, arguments: bytes) -> bytes:
+        return await asyncio.to_thread(self.database.execute, self.caller, function, arguments)
