@@ -123,6 +123,31 @@ spec:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                 type: string
+              securityContext:
+                properties:
+                  runAsUser:
+                    default: 65532
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  runAsGroup:
+                    default: 65532
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  fsGroup:
+                    default: 65532
+                    maximum: 2147483647
+                    minimum: 1
+                    type: integer
+                  supplementalGroups:
+                    items:
+                      maximum: 2147483647
+                      minimum: 1
+                      type: integer
+                    type: array
+                    description: For data that only a group may read.
+                type: object
               zone:
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$

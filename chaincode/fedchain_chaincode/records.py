@@ -32,7 +32,9 @@ class Record(BaseModel):
 
     def canonical(self) -> bytes:
         """The one spelling that is stored and signed."""
-        return json.dumps(self.model_dump(mode="json", exclude_none=True), sort_keys=True, separators=(",", ":")).encode()
+        return json.dumps(
+            self.model_dump(mode="json", exclude_none=True), sort_keys=True, separators=(",", ":")
+        ).encode()
 
 
 class Score(Record):
@@ -73,6 +75,7 @@ class Member(Record):
     public_key: Hex
     examples: Positive
     patients: Positive
+    trial: bool
 
 
 class Spend(Record):

@@ -25,7 +25,12 @@ from fedchain_chaincode.world import World, require
 def receipt_fault(signed: SignedReceipt, member: Member, task: str, number: int, checkpoint: str) -> str | None:
     """Why a receipt is not this member's for this round, if it is not."""
     receipt = signed.receipt
-    if (receipt.hospital, receipt.task, receipt.round, receipt.checkpoint) != (member.hospital, task, number, checkpoint):
+    if (receipt.hospital, receipt.task, receipt.round, receipt.checkpoint) != (
+        member.hospital,
+        task,
+        number,
+        checkpoint,
+    ):
         return f"the receipt of {member.hospital} is for another hospital, task, round or checkpoint"
     if not is_signed_by(member.public_key, receipt, signed.signature):
         return f"the receipt of {member.hospital} does not carry its signature"

@@ -29,6 +29,10 @@ class Card(Model):
     shapes: list[tuple[str, list[int]]] = []  # noqa: RUF012
     """The named tensors, in the order in which they lie in the flat weights."""
 
+    @property
+    def size(self) -> int:
+        return sum(math.prod(shape) for _, shape in self.shapes)
+
 
 @dataclass(frozen=True)
 class Checkpoint:

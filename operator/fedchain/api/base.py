@@ -1,4 +1,4 @@
-"""What the resources share: the model base class, CEL rules, names and metadata."""
+"""What the resources share: the model base class, CEL rules and names."""
 
 import hashlib
 from dataclasses import dataclass
@@ -50,51 +50,3 @@ class Model(BaseModel):
 
     def digest(self) -> str:
         return hashlib.sha256(self.model_dump_json(exclude_none=True).encode()).hexdigest()
-
-
-class Metadata(Model):
-    name: Name
-    namespace: Name | None = None
-    labels: dict[str, str] = Field(default_factory=dict)
-    annotations: dict[str, str] = Field(default_factory=dict)
-
-    # The API server's own fields, present in `kubectl get -o yaml`.
-    uid: str = ""
-    generation: int = 0
-    resource_version: str | None = None
-    creation_timestamp: str | None = None
-    deletion_timestamp: str | None = None
-    deletion_grace_period_seconds: int | None = None
-    generate_name: str | None = None
-    finalizers: list[str] | None = None
-    owner_references: list[Any] | None = None
-    managed_fields: list[Any] | None = None
-
-
-@dataclass(frozen=True)
-class Column:
-    """A column of `kubectl get`."""
-
-    name: str
-    path: str
-    type: str = "string"
-    wide: bool = False
-
-
-class Resource(Model):
-    plural: ClassVar[str]
-    short_name: ClassVar[str]
-    columns: ClassVar[tuple[Column, ...]]
-
-    rules: ClassVar[tuple[Rule, ...]] = (
-        Rule(
-            f"self.metadata.name.size() <= 63 && self.metadata.name.matches('{NAME_PATTERN}')",
-            "metadata.name must be at most 63 lower-case letters, digits and dashes",
-        ),
-    )
-
-    metadata: Metadata
-
-    @property
-    def name(self) -> str:
-        return self.metadata.name

@@ -2,8 +2,9 @@
 
 from typing import Literal
 
-from fedchain.api.base import Model, Resource
-from fedchain.api.status import READY_COLUMNS, Status
+from fedchain.api.base import Model
+from fedchain.api.resource import Resource
+from fedchain.api.status import READY_COLUMNS
 from fedchain.api.workload import Storage, Workload
 
 
@@ -34,4 +35,3 @@ class Consortium(Resource):
     columns = READY_COLUMNS
 
     spec: ConsortiumSpec = ConsortiumSpec()
-    status: Status | None = None

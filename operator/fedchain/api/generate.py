@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from fedchain.api import kubectl_yaml
-from fedchain.api.base import GROUP, VERSION, Column, Resource
+from fedchain.api.base import GROUP, VERSION
+from fedchain.api.resource import Resource
 from fedchain.api.resources import KINDS
+from fedchain.api.status import Column
 
 Schema = dict[str, Any]
 _NOTICE = "Generated from the models in fedchain.api by `make generate`."
@@ -104,7 +106,15 @@ def reference() -> str:
     lines = ["# Resource reference", "", f"{_NOTICE} All four are namespaced, in `{GROUP}/{VERSION}`."]
     for name, kind in KINDS.items():
         root = schema(kind)
-        lines += ["", f"## {name}", "", root["description"], "", "| Field | Values | Default | Notes |", "|---|---|---|---|"]
+        lines += [
+            "",
+            f"## {name}",
+            "",
+            root["description"],
+            "",
+            "| Field | Values | Default | Notes |",
+            "|---|---|---|---|",
+        ]
         lines += _rows(root, "")
     return "\n".join(lines) + "\n"
 

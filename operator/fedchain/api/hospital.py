@@ -2,10 +2,11 @@
 
 from pydantic import Field
 
-from fedchain.api.base import Column, Name, Resource, Rule
+from fedchain.api.base import Name, Rule
 from fedchain.api.privacy import Budget
+from fedchain.api.resource import Resource
 from fedchain.api.source import Source
-from fedchain.api.status import READY_COLUMNS, Status
+from fedchain.api.status import READY_COLUMNS, Column
 from fedchain.api.workload import Storage, Workload
 
 
@@ -50,7 +51,6 @@ class HospitalClient(Resource):
     columns = (Column("Zone", ".spec.zone"), *READY_COLUMNS)
 
     spec: HospitalSpec
-    status: Status | None = None
 
     def dataset(self, name: str) -> Dataset | None:
         return next((dataset for dataset in self.spec.datasets if dataset.name == name), None)

@@ -22,9 +22,10 @@ class _Loader(yaml.SafeLoader):
         # The API server takes a null for an absent field.
         return {key: value for key, value in super().construct_mapping(node, deep).items() if value is not None}
 
-    def construct_number(self, node: yaml.ScalarNode) -> float:
-        number = self.construct_yaml_float(node)
-        return int(number) if number.is_integer() else number
+
+def _number(loader: _Loader, node: yaml.ScalarNode) -> float:
+    number = loader.construct_yaml_float(node)
+    return int(number) if number.is_integer() else number
 
 
 class _Dumper(yaml.SafeDumper):
@@ -35,8 +36,8 @@ class _Dumper(yaml.SafeDumper):
 for _dialect in (_Loader, _Dumper):
     _dialect.add_implicit_resolver(_BOOL, re.compile("^[yYnN]$"), list("yYnN"))
     _dialect.add_implicit_resolver(_FLOAT, re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789"))
-_Loader.add_constructor(_FLOAT, _Loader.construct_number)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
+_Loader.add_constructor(_FLOAT, _number)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: loader.construct_yaml_str(node))
 
 
 def load_all(content: bytes) -> list[Any]:

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from fedchain.api import kubectl_yaml
-from fedchain.api.base import Resource
+from fedchain.api.resource import Resource
 from fedchain.api.resources import Resources
 from fedchain.api.source import Source
 from fedchain.api.validation import validate

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from fedchain.api.base import Resource
 from fedchain.api.consortium import Consortium
 from fedchain.api.hospital import HospitalClient
+from fedchain.api.resource import Resource
 from fedchain.api.task import TrainingTask
 from fedchain.api.zone import MECZone
 

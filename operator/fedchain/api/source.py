@@ -1,6 +1,6 @@
 """Where data is, and how to read it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
@@ -23,7 +23,7 @@ class Source(Model):
     ignore: Annotated[list[Text], Field(max_length=256)] | None = None
     """A Table's columns that the model must not see, such as row numbers."""
 
-    rules = (
+    rules: ClassVar[tuple[Rule, ...]] = (
         Rule("self.format != 'Table' || has(self.label)", "a Table needs label, the name of its column of classes"),
         Rule(
             "self.format == 'Table' || !(has(self.label) || has(self.patient) || has(self.ignore))",

@@ -1,10 +1,11 @@
 """Conditions, as every resource reports them."""
 
+from dataclasses import dataclass
 from typing import Literal
 
 from pydantic import Field
 
-from fedchain.api.base import Column, Model
+from fedchain.api.base import Model
 
 
 class Condition(Model):
@@ -19,8 +20,19 @@ class Condition(Model):
 class Status(Model):
     observed_generation: int | None = None
     conditions: list[Condition] = Field(
-        default_factory=list, json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]}
+        default_factory=list,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
     )
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column of `kubectl get`."""
+
+    name: str
+    path: str
+    type: str = "string"
+    wide: bool = False
 
 
 def condition_column(name: str, condition: str, field: str, wide: bool = False) -> Column:

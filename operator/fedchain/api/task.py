@@ -6,12 +6,13 @@ from typing import Annotated, Literal
 from pydantic import Field
 from pydantic.alias_generators import to_camel
 
-from fedchain.api.base import Column, Model, Name, Resource, Rule, Text
+from fedchain.api.base import Model, Name, Rule, Text
 from fedchain.api.hospital import HospitalClient
 from fedchain.api.privacy import Privacy
+from fedchain.api.resource import Resource
 from fedchain.api.selector import Selector
 from fedchain.api.source import Source
-from fedchain.api.status import Status, condition_column
+from fedchain.api.status import Column, Status, condition_column
 
 MAX_CLASSES = 1000
 ModelName = Literal["ecg", "linear", "mlp"]
@@ -148,7 +149,13 @@ class TrainingTask(Resource):
     spec: TaskSpec
     status: TaskStatus | None = None
 
+    @property
+    def has_ended(self) -> bool:
+        return bool(self.status and self.status.phase in ("Succeeded", "Failed"))
+
     def asks(self, hospitals: Iterable[HospitalClient]) -> list[HospitalClient]:
         """Those of the hospitals that offer the task's dataset and match its selector."""
         selector = self.spec.hospital_selector or Selector()
-        return [each for each in hospitals if each.dataset(self.spec.dataset) and selector.matches(each.metadata.labels)]
+        return [
+            each for each in hospitals if each.dataset(self.spec.dataset) and selector.matches(each.metadata.labels)
+        ]

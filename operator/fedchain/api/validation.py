@@ -2,15 +2,18 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from cel_expr_python import cel
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from fedchain.api.base import API_VERSION, Model, Resource
+from fedchain.api.base import API_VERSION, Model
+from fedchain.api.resource import Resource
 from fedchain.api.resources import KINDS
 from fedchain.errors import FedChainError, listing
+
+M = TypeVar("M", bound=Model)
 
 
 def validate(document: Any) -> Resource:
@@ -23,28 +26,38 @@ def validate(document: Any) -> Resource:
     if str(kind) not in KINDS:
         raise FedChainError(f"kind must be one of {listing(KINDS)}, not {kind!r}")
     try:
-        resource = KINDS[kind].model_validate(body, strict=True, by_name=False)
-        problems = list(broken_rules(resource))
-    except ValidationError as error:
-        problems = [_explain(each) for each in error.errors()]
-    if problems:
+        return checked(KINDS[kind], body)
+    except FedChainError as error:
         metadata = body.get("metadata")
-        name = metadata.get("name", "") if isinstance(metadata, dict) else ""
-        raise FedChainError(f"{kind} {name}: {listing(problems, '; ')}")
-    return resource
+        raise FedChainError(
+            f"{kind} {metadata.get('name', '') if isinstance(metadata, dict) else ''}: {error}"
+        ) from None
 
 
-def broken_rules(value: object, path: str = "") -> Iterator[str]:
+def checked(model: type[M], fields: dict[str, Any]) -> M:
+    try:
+        value = model.model_validate(fields, strict=True, by_name=False)
+    except ValidationError as error:
+        raise FedChainError(listing(map(_explain, error.errors()), "; ")) from None
+    if problems := list(_broken_rules(value)):
+        raise FedChainError(listing(problems, "; "))
+    return value
+
+
+def _broken_rules(value: object, path: str = "") -> Iterator[str]:
     if isinstance(value, list):
         for index, item in enumerate(value):
-            yield from broken_rules(item, f"{path}[{index}]")
+            yield from _broken_rules(item, f"{path}[{index}]")
     elif isinstance(value, Model):
         for each in value.rules:
             # A rule about oldSelf concerns edits, which only a cluster sees.
-            if "oldSelf" not in each.rule and _compile(each.rule).eval(data={"self": value.plain()}).value() is not True:
+            if (
+                "oldSelf" not in each.rule
+                and _compile(each.rule).eval(data={"self": value.plain()}).value() is not True
+            ):
                 yield f"{path}: {each.message}" if path else each.message
         for name, field in type(value).model_fields.items():
-            yield from broken_rules(getattr(value, name), f"{path}.{field.alias}".lstrip("."))
+            yield from _broken_rules(getattr(value, name), f"{path}.{field.alias}".lstrip("."))
 
 
 @cache

@@ -39,6 +39,17 @@ class SecretReference(Model):
     name: ObjectName
 
 
+_Id = Annotated[int, Field(ge=1, le=2**31 - 1)]
+
+
+class SecurityContext(Model):
+    run_as_user: _Id = 65532
+    run_as_group: _Id = 65532
+    fs_group: _Id = 65532
+    supplemental_groups: list[_Id] | None = None
+    """For data that only a group may read."""
+
+
 class Workload(Model):
     image: Text | None = None
     """Replaces the image that the chart sets."""
@@ -49,6 +60,7 @@ class Workload(Model):
     tolerations: Annotated[list[Toleration], Field(max_length=64)] | None = None
     priority_class_name: ObjectName | None = None
     runtime_class_name: ObjectName | None = None
+    security_context: SecurityContext | None = None
 
 
 class Storage(Model):

@@ -1,7 +1,8 @@
 """The MECZone resource."""
 
-from fedchain.api.base import Column, Name, Resource
-from fedchain.api.status import READY_COLUMNS, Status
+from fedchain.api.base import Name
+from fedchain.api.resource import Resource
+from fedchain.api.status import READY_COLUMNS, Column
 from fedchain.api.workload import Workload
 
 
@@ -19,4 +20,3 @@ class MECZone(Resource):
     columns = (Column("Consortium", ".spec.consortium"), *READY_COLUMNS)
 
     spec: ZoneSpec
-    status: Status | None = None

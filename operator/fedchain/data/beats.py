@@ -5,6 +5,7 @@ import numpy as np
 from fedchain.tensors import Array
 
 OFFSETS = np.arange(-90, 162, 4) / 360
+WIDTH = len(OFFSETS) + 2
 _USUAL_GAP = 0.8
 
 

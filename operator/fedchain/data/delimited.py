@@ -61,7 +61,10 @@ def first_row(path: Path, is_first: Callable[[list[str]], bool]) -> Row | None:
     with _opened(path) as text:
         for number, line in enumerate(itertools.islice(iter(lambda: text.readline(_MAX_LINE), ""), _TITLE_LINES), 1):
             splits = [next(csv.reader([line], delimiter=each, skipinitialspace=True)) for each in _SEPARATORS]
-            rows = [Row(number, each, [cell.strip() for cell in cells]) for each, cells in zip(_SEPARATORS, splits, strict=True)]
+            rows = [
+                Row(number, each, [cell.strip() for cell in cells])
+                for each, cells in zip(_SEPARATORS, splits, strict=True)
+            ]
             if len(line) == _MAX_LINE or max(map(len, splits)) > MAX_COLUMNS:
                 raise DataError(f"a row may have at most {MAX_COLUMNS:,} columns and {_MAX_LINE >> 20} MiB")
             # Decimal commas make the comma look like a separator, so any other that fits comes first.
@@ -98,12 +101,14 @@ def read_cells(path: Path, first: Row, is_header: bool, text_columns: Collection
 def numbers(frame: pd.DataFrame, names: dict[int, str]) -> Array:
     """The named columns as finite float32, or an error that names the first cell that is not."""
     cells = frame[list(names)]
-    texts = {column: cells[column].astype(str).str.strip() for column in cells.select_dtypes(exclude="number")}
+    texts = {column: cells[column].astype(str).str.strip() for column in names if cells[column].dtype.kind not in "iuf"}
     if _has_decimal_commas(texts, names):
-        for column in cells.select_dtypes("float"):
+        for column in sorted(names.keys() - texts.keys()):
             _refuse(cells[column], cells[column] % 1 > 0, names[column], "mixes decimal points with decimal commas")
         for column, text in texts.items():
-            _refuse(text, text.str.contains(".", regex=False), names[column], "mixes decimal points with decimal commas")
+            _refuse(
+                text, text.str.contains(".", regex=False), names[column], "mixes decimal points with decimal commas"
+            )
         texts = {column: text.str.replace(",", ".") for column, text in texts.items()}
     values = np.empty(cells.shape, np.float32)
     for place, (column, name) in enumerate(names.items()):
@@ -120,19 +125,23 @@ def _has_decimal_commas(texts: dict[int, "pd.Series[str]"], names: dict[int, str
     if any(not cells.str.fullmatch(_THOUSANDS % ",").all() for cells in with_comma.values()):
         return True
     for column, cells in with_comma.items():
-        _refuse(cells, cells.notna(), names[column], "has commas that could be decimals or thousands; use plain numbers")
+        _refuse(
+            cells, cells.notna(), names[column], "has commas that could be decimals or thousands; use plain numbers"
+        )
     return False
 
 
 def _refuse(cells: "pd.Series", faulty: "pd.Series", name: str, fault: str) -> None:
     if faulty.any():
-        line = faulty.idxmax()
-        value = "" if pd.isna(cells[line]) else f": {str(cells[line])!r:.60}"
+        line, cell = next(iter(cells[faulty].items()))
+        value = "" if pd.isna(cell) else f": {str(cell)!r:.60}"
         raise DataError(f"column {name} {fault}", f"line {line}{value}")
 
 
 def words(frame: pd.DataFrame, column: int, name: str) -> "pd.Series[str]":
     """A text column with no gaps."""
     text = frame[column].str.strip()
-    _refuse(text, text.isna() | text.str.casefold().isin(["", "nan", "na", "n/a", "null", "?"]), name, "has a missing value")
+    _refuse(
+        text, text.isna() | text.str.casefold().isin(["", "nan", "na", "n/a", "null", "?"]), name, "has a missing value"
+    )
     return text

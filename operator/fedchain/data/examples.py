@@ -8,7 +8,7 @@ import numpy as np
 
 from fedchain import tensors
 from fedchain.data.schema import Layout, Schema, name_key
-from fedchain.errors import DataError, listing
+from fedchain.errors import DataError
 from fedchain.tensors import Array
 
 
@@ -44,10 +44,7 @@ class Examples:
 
     def with_classes(self, classes: list[str]) -> Self:
         """Number the labels as the task does. A class with no example here is normal."""
-        numbers = {name_key(name): number for number, name in enumerate(classes)}
-        if strangers := [repr(name) for name in self.schema.classes if name_key(name) not in numbers]:
-            raise DataError(f"a label is not among the task's classes, {listing(classes)}", listing(strangers))
-        renumber = np.array([numbers[name_key(name)] for name in self.schema.classes], np.int64)
+        renumber = np.array(self.schema.class_numbers(classes), np.int64)
         return replace(self, schema=self.schema.model_copy(update={"classes": classes}), labels=renumber[self.labels])
 
     def conformed(self, schema: Schema) -> Self:

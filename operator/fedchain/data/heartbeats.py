@@ -9,11 +9,11 @@ from fedchain.api.source import Source
 from fedchain.data import delimited
 from fedchain.data.examples import Examples
 from fedchain.data.schema import ECG_CLASSES, Schema
+from fedchain.data.schema import HEARTBEAT_SAMPLES as SAMPLES
 from fedchain.errors import DataError
 from fedchain.tensors import Array
 
 SUFFIX = ".csv"
-SAMPLES = 187
 _SCHEMA = Schema(format="Heartbeats", classes=ECG_CLASSES)
 # More cells than any title has, and few enough that a first row cut short is not taken for one.
 _LEAST_CELLS = 10
@@ -39,7 +39,7 @@ def read(path: Path, source: Source) -> Examples:
     frame, inputs = _rows(path, SAMPLES + 1)
     labels = delimited.numbers(frame, {SAMPLES: str(SAMPLES + 1)})[:, 0]
     if (strange := ~np.isin(labels, range(len(ECG_CLASSES)))).any():
-        raise DataError("the last column must be a class from 0 to 4", f"line {frame.index[strange.argmax()]}")
+        raise DataError("the last column must be a class from 0 to 4", f"line {frame.index[strange][0]}")
     return Examples(_SCHEMA, inputs, labels.astype(np.int64), np.arange(len(inputs)))
 
 

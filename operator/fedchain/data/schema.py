@@ -4,9 +4,11 @@ import re
 
 from fedchain.api.base import Model
 from fedchain.api.source import Format
-from fedchain.errors import listing
+from fedchain.data import beats
+from fedchain.errors import DataError, listing
 
 ECG_CLASSES = ["N", "S", "V", "F", "Q"]
+HEARTBEAT_SAMPLES = 187
 
 
 def name_key(name: str) -> str:
@@ -19,6 +21,11 @@ class Layout(Model):
     columns: list[str] = []  # noqa: RUF012
     """A Table's input columns."""
 
+    @property
+    def width(self) -> int:
+        """Of one example."""
+        return {"WFDB": beats.WIDTH, "Heartbeats": HEARTBEAT_SAMPLES, "Table": len(self.columns)}[self.format]
+
     def signature(self) -> tuple[str, frozenset[str]]:
         return self.format, frozenset(map(name_key, self.columns))
 
@@ -28,9 +35,18 @@ class Layout(Model):
         ours, theirs = self.signature()[1], expected.signature()[1]
         lacks = [repr(name) for name in expected.columns if name_key(name) not in ours]
         adds = [repr(name) for name in self.columns if name_key(name) not in theirs]
-        parts = [f"it {verb} the column {listing(names)}" for verb, names in (("lacks", lacks), ("adds", adds)) if names]
+        parts = [
+            f"it {verb} the column {listing(names)}" for verb, names in (("lacks", lacks), ("adds", adds)) if names
+        ]
         return ", and ".join(parts) or None
 
 
 class Schema(Layout):
     classes: list[str]
+
+    def class_numbers(self, classes: list[str], what: str = "a label") -> list[int]:
+        """Where each of these classes stands among a task's."""
+        numbers = {name_key(name): number for number, name in enumerate(classes)}
+        if strangers := [repr(name) for name in self.classes if name_key(name) not in numbers]:
+            raise DataError(f"{what} is not among the task's classes, {listing(classes)}", listing(strangers))
+        return [numbers[name_key(name)] for name in self.classes]

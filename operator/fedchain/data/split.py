@@ -33,7 +33,11 @@ def deal(examples: Examples, hospitals: int, validation: float, test: float, hol
     groups = examples.records[pool] if hold_out == "patients" else pool
     shuffled = random.permutation(np.unique(groups))
     counts = [_count(share, len(shuffled)) for share in (0 if hold_out == "DS2" else test, validation)]
-    test_rows, validation_rows, training = (pool[np.isin(groups, part)] for part in np.split(shuffled, np.cumsum(counts)))
+    if sum(counts) >= len(shuffled):
+        raise FedChainError("the test and validation shares leave nothing to train on")
+    test_rows, validation_rows, training = (
+        pool[np.isin(groups, part)] for part in np.split(shuffled, np.cumsum(counts))
+    )
 
     patients = random.permutation(np.unique(examples.records[training]))
     if len(patients) < hospitals:

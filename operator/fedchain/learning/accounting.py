@@ -28,7 +28,9 @@ class Mechanism:
 
     @cached_property
     def _step_divergences(self) -> np.ndarray:
-        return np.asarray(rdp.compute_rdp(q=self.sample_rate, noise_multiplier=self.noise_multiplier, steps=1, orders=_ORDERS))
+        return np.asarray(
+            rdp.compute_rdp(q=self.sample_rate, noise_multiplier=self.noise_multiplier, steps=1, orders=_ORDERS)
+        )
 
     def quick_epsilon(self, steps: int, delta: float) -> float:
         """A valid bound from Rényi accounting, about a tenth looser than `epsilon`."""

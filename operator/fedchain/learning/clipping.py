@@ -39,7 +39,9 @@ def _backward(model: nn.Sequential, inputs: Tensor, labels: Tensor) -> list[_Lay
 
 
 def _flat_sum(layers: list[_Layer]) -> Tensor:
-    return torch.cat([part for inputs, gradients in layers for part in ((gradients.T @ inputs).flatten(), gradients.sum(0))])
+    return torch.cat(
+        [part for inputs, gradients in layers for part in ((gradients.T @ inputs).flatten(), gradients.sum(0))]
+    )
 
 
 def gradient_sum(model: nn.Sequential, inputs: Tensor, labels: Tensor) -> Tensor:
@@ -63,7 +65,9 @@ def clipped_sum(model: nn.Sequential, inputs: Tensor, labels: Tensor, sizes: Ten
 
 
 def _example_squares(layer: _Layer) -> Tensor:
-    return torch.linalg.vecdot(layer.output_gradients, layer.output_gradients) * (torch.linalg.vecdot(layer.inputs, layer.inputs) + 1)
+    inputs, gradients = (torch.norm(each, dim=1).square() for each in layer)
+    squares: Tensor = gradients * (inputs + 1)
+    return squares
 
 
 def _group_squares(layer: _Layer, sizes: Tensor) -> Tensor:
@@ -79,6 +83,6 @@ def _group_squares(layer: _Layer, sizes: Tensor) -> Tensor:
 def _alike(sizes: Tensor, width: int) -> Iterator[tuple[Tensor, Tensor]]:
     """Groups of one size, a bounded number at a time, with each one's rows."""
     starts = sizes.cumsum(0) - sizes
-    for size in sizes.unique().tolist():
+    for size in set(sizes.tolist()):
         for groups in (sizes == size).nonzero().flatten().split(max(1, _MAX_ELEMENTS // width)):
             yield groups, starts[groups, None] + torch.arange(size, device=sizes.device)

@@ -9,8 +9,17 @@ from fedchain.tensors import Array
 from fedchain_chaincode.records import Score
 
 
-def confusion(labels: Array, predictions: Array, classes: int) -> Array:
-    return np.bincount(labels * classes + predictions, minlength=classes**2).reshape(classes, classes)
+def confusion(labels: Array, predictions: Array, classes: int, weights: Array | None = None) -> Array:
+    return np.bincount(labels * classes + predictions, weights, minlength=classes**2).reshape(classes, classes)
+
+
+def noised_confusion(
+    labels: Array, predictions: Array, classes: int, sizes: Array | None, noise: float, random: np.random.Generator
+) -> Array:
+    """Each group (a run of rows, or a row) counts for one in all, so Gaussian noise of this spread hides it."""
+    weights = None if sizes is None else np.repeat(1 / sizes, sizes)
+    counts = confusion(labels, predictions, classes, weights)
+    return np.rint(counts + noise * random.standard_normal(counts.shape)).astype(np.int64)
 
 
 class Figures(Model):

@@ -50,7 +50,9 @@ class Trainer:
         self._labels = torch.from_numpy(examples.labels).to(self.network.device)
         self._sampling, self._recipe = sampling, recipe
 
-    def train(self, weights: Array, learning_rate: float, noise_multiplier: float | None, random: np.random.Generator) -> Array:
+    def train(
+        self, weights: Array, learning_rate: float, noise_multiplier: float | None, random: np.random.Generator
+    ) -> Array:
         """Take one round's steps from the weights, and return how far they moved."""
         self.network.load(weights)
         for _ in range(self._recipe.local_steps):

@@ -1,0 +1,59 @@
+{{- $image := include "fedchain.image" (dict "root" . "name" "operator") }}
+{{- $settings := dict
+  "operatorImage" $image
+  "trainerImage" (include "fedchain.image" (dict "root" . "name" "trainer"))
+  "imagePullPolicy" .Values.image.pullPolicy
+  "imagePullSecrets" .Values.imagePullSecrets
+  "watchNamespaces" .Values.watchNamespaces }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "fedchain.name" . | quote }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "fedchain.selector" . | nindent 4 }}
+    app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+spec:
+  # Training goes on without the operator, so one replica is enough, and two must never run at once.
+  replicas: 1
+  strategy: {type: Recreate}
+  selector:
+    matchLabels:
+      {{- include "fedchain.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "fedchain.selector" . | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "fedchain.name" . | quote }}
+      enableServiceLinks: false
+      imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      tolerations: {{ toJson .Values.tolerations }}
+      priorityClassName: {{ .Values.priorityClassName | quote }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: operator
+          image: {{ $image | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy | quote }}
+          command: [fedchain]
+          args: [serve, operator, {{ toJson $settings | toJson }}]
+          ports:
+            - {name: health, containerPort: 8080}
+          startupProbe:
+            httpGet: {path: /healthz, port: health}
+            periodSeconds: 1
+            failureThreshold: 120
+          livenessProbe:
+            httpGet: {path: /healthz, port: health}
+            timeoutSeconds: 10
+            failureThreshold: 6
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}

@@ -1,0 +1,19 @@
+image:
+  # Where `make images REGISTRY=...` pushed the two images.
+  registry: ""
+  # Default: the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+
+# As in a Pod: [{name: ...}]. Each must also exist in every namespace that holds a Consortium.
+imagePullSecrets: []
+
+# Confines the operator, and its access, to these namespaces. Empty means all.
+watchNamespaces: []
+
+# For the operator's own Pod. Every other Pod is set on its resource.
+resources:
+  requests: {cpu: 50m, memory: 128Mi}
+nodeSelector: {}
+tolerations: []
+priorityClassName: ""

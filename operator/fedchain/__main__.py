@@ -1,0 +1,4 @@
+from fedchain.cli.main import fedchain
+
+if __name__ == "__main__":
+    fedchain()

@@ -1,0 +1,139 @@
+"""`fedchain data inspect`, `split` and `fetch`."""
+
+import json
+from collections.abc import Callable
+from functools import wraps
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from fedchain.api.source import Source
+    from fedchain.data.split import HoldOut
+
+_SHARE = click.FloatRange(0, 1, max_open=True)
+_FOLDER = click.Path(file_okay=False, path_type=Path)
+
+
+def _with_source(command: Callable[..., None]) -> Callable[..., None]:
+    @click.argument("path")
+    @click.option(
+        "--format",
+        "data_format",
+        required=True,
+        type=click.Choice(["WFDB", "Heartbeats", "Table"], case_sensitive=False),
+        metavar="WFDB|Heartbeats|Table",
+    )
+    @click.option("--label", metavar="COLUMN", help="A Table's column of classes.")
+    @click.option("--patient", metavar="COLUMN", help="A Table's column that says whose row it is.")
+    @click.option("--ignore", metavar="COLUMN", multiple=True, help="A Table's column to leave out; may be repeated.")
+    @wraps(command)
+    def with_source(
+        path: str, data_format: str, label: str | None, patient: str | None, ignore: tuple[str, ...], **rest: Any
+    ) -> None:
+        from fedchain.api.source import Source
+        from fedchain.api.validation import checked
+
+        fields = {
+            "format": data_format,
+            "path": path,
+            "label": label,
+            "patient": patient,
+            "ignore": list(ignore) or None,
+        }
+        command(checked(Source, fields), **rest)
+
+    return with_source
+
+
+@click.command()
+@_with_source
+@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+def inspect(source: "Source", as_json: bool) -> None:
+    """Read a dataset as a hospital would, and say what it holds. Nothing leaves this machine."""
+    import numpy as np
+
+    from fedchain.data.formats import read
+
+    examples = read(Path(source.path), source)
+    counts = np.bincount(examples.labels, minlength=len(examples.schema.classes)).tolist()
+    classes = dict(zip(examples.schema.classes, counts, strict=True))
+    if as_json:
+        found = {"examples": len(examples), "patients": examples.patients, "classes": classes}
+        click.echo(json.dumps(found | examples.layout.plain()))
+        return
+    note = "" if examples.names_patients else " (none is named, so each record counts as one)"
+    click.echo(f"{len(examples):,} examples from {examples.patients:,} patients{note}")
+    for name, count in classes.items():
+        click.echo(f"  {name:<{max(map(len, classes))}}  {count:>9,}")
+    if examples.schema.columns:
+        click.echo(f"Input columns: {', '.join(examples.schema.columns)}")
+
+
+@click.command()
+@_with_source
+@click.option("--out", required=True, type=_FOLDER, help="A new folder for the parts and fedchain.yaml.")
+@click.option("--hospitals", default=5, type=click.IntRange(1, 10_000))
+@click.option("--zones", default=2, type=click.IntRange(1))
+@click.option("--test", default=0.2, type=_SHARE, help="The share that is held out for the test.")
+@click.option("--validation", default=0.1, type=_SHARE, help="The share that is scored after each round.")
+@click.option(
+    "--hold-out",
+    default="patients",
+    type=click.Choice(["patients", "examples", "DS2"]),
+    help="Hold out whole patients, single examples, or MIT-BIH's DS2 records (training on DS1).",
+)
+@click.option("--seed", default=0, type=click.IntRange(0))
+@click.option("--name", help="Of the dataset and the task.  [default: ecg or table]")
+@click.option("--model", help="[default: ecg, or linear for a Table]")
+@click.option("--rounds", default=40)
+@click.option("--epsilon", default=1.0)
+@click.option("--unit", type=click.Choice(["Patient", "Example"]), help="[default: Patient, or Example for WFDB]")
+def split(
+    source: "Source",
+    out: Path,
+    hospitals: int,
+    zones: int,
+    test: float,
+    validation: float,
+    hold_out: "HoldOut",
+    seed: int,
+    name: str | None,
+    model: str | None,
+    rounds: int,
+    epsilon: float,
+    unit: str | None,
+) -> None:
+    """Deal a public dataset to trial hospitals, and write manifests that train on it."""
+    from fedchain.data.formats import read
+    from fedchain.data.split import deal
+    from fedchain.data.trial import MANIFEST, Trial, write_trial
+
+    is_table = source.format == "Table"
+    # A few dozen long records are too few patients to learn from under a guarantee per patient.
+    privacy = {"epsilon": epsilon, "delta": 1e-5, "unit": unit or ("Example" if source.format == "WFDB" else "Patient")}
+    task = {"model": {"name": model or ("linear" if is_table else "ecg")}, "rounds": rounds, "privacy": privacy}
+    examples = read(Path(source.path), source)
+    dealt = deal(examples, hospitals, validation, test, hold_out, seed)
+    write_trial(out, Trial(name or ("table" if is_table else "ecg"), zones, task), examples, dealt, source)
+    click.echo(
+        f"Dealt {sum(map(len, dealt.hospitals)):,} examples to {hospitals} hospitals, and kept "
+        f"{len(dealt.validation):,} for validation and {len(dealt.test):,} for the test.\nManifests: {out / MANIFEST}"
+    )
+
+
+@click.command()
+@click.argument("dataset", default="mitdb", type=click.Choice(["mitdb", "breast-cancer"]))
+@click.option("--out", type=_FOLDER, help="[default: a folder named after the dataset]")
+@click.option("--url", default="https://physionet.org/files/mitdb/1.0.0/", help="Where MIT-BIH is published.")
+def fetch(dataset: str, out: Path | None, url: str) -> None:
+    """Download MIT-BIH (90 MB), or write out scikit-learn's breast cancer table."""
+    from fedchain.data.fetch import fetch_mitdb, write_breast_cancer
+
+    folder = out or Path(dataset)
+    if dataset == "breast-cancer":
+        click.echo(f"Wrote {write_breast_cancer(folder)}: Breast Cancer Wisconsin (Wolberg, Street and Mangasarian).")
+        return
+    fetch_mitdb(folder, url, lambda done, files: click.echo(f"\r{done}/{files} files", nl=done == files, err=True))
+    click.echo(f"{folder} holds the MIT-BIH Arrhythmia Database (Moody and Mark; PhysioNet; ODC-By 1.0).")

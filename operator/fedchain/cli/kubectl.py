@@ -1,0 +1,70 @@
+"""The cluster commands talk to the cluster through kubectl, and so with exactly the user's own access."""
+
+import json
+import subprocess
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import wraps
+from typing import IO, Any
+
+import click
+
+from fedchain.errors import FedChainError
+
+
+@dataclass(frozen=True)
+class Kubectl:
+    namespace: str | None = None
+    context: str | None = None
+    kubeconfig: str | None = None
+
+    def run(self, *arguments: str, feed: Callable[[IO[bytes]], object] | None = None) -> bytes:
+        flags = [f"--{name}={value}" for name, value in vars(self).items() if value]
+        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+            process = subprocess.Popen(
+                ["kubectl", *flags, *arguments], stdin=subprocess.PIPE, stdout=output, stderr=errors
+            )
+            assert process.stdin
+            try:
+                # If kubectl stops reading, its own message says why.
+                with suppress(BrokenPipeError), process.stdin:
+                    if feed:
+                        feed(process.stdin)
+            finally:
+                status = process.wait()
+            chosen = errors if status else output
+            chosen.seek(0)
+            content = chosen.read()
+        if status:
+            lines = content.decode(errors="replace").strip().splitlines()
+            raise FedChainError(
+                "\n".join(line.removeprefix("Error: ") for line in lines if not line.startswith("command terminated"))
+            )
+        return content
+
+    def get(self, *arguments: str) -> Any:
+        """An object or a list of them, or None if there is no such object."""
+        return json.loads(self.run("get", *arguments, "--ignore-not-found", "--output=json") or "null")
+
+    def items(self, *arguments: str) -> list[Any]:
+        return list((self.get(*arguments) or {}).get("items", ()))
+
+    def create(self, wanted: dict[str, Any]) -> Any:
+        return json.loads(
+            self.run(
+                "create", "--filename=-", "--output=json", feed=lambda stream: stream.write(json.dumps(wanted).encode())
+            )
+        )
+
+
+def with_kubectl(command: Callable[..., None]) -> Callable[..., None]:
+    @click.option("--namespace", "-n", help="As in kubectl.")
+    @click.option("--context", help="As in kubectl.")
+    @click.option("--kubeconfig", help="As in kubectl.")
+    @wraps(command)
+    def connected(namespace: str | None, context: str | None, kubeconfig: str | None, **rest: Any) -> None:
+        command(Kubectl(namespace, context, kubeconfig), **rest)
+
+    return connected

@@ -1,0 +1,46 @@
+"""The two programs: `fedchain`, and `kubectl-fedchain` for a cluster."""
+
+from typing import Any
+
+import click
+
+from fedchain.cli.data import fetch, inspect, split
+from fedchain.cli.download import download
+from fedchain.cli.predict import predict
+from fedchain.cli.run import run
+from fedchain.cli.serve import serve
+from fedchain.cli.upload import upload
+from fedchain.errors import FedChainError
+
+
+class _Program(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except FedChainError as error:
+            raise click.ClickException(str(error)) from None
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(
+                f"{error.filename}: {error.strerror}" if error.filename else str(error)
+            ) from None
+
+
+def _program(name: str, commands: list[click.Command], data_commands: list[click.Command]) -> click.Command:
+    data = click.Group("data", [fetch, inspect, split, *data_commands], help="Look at, fetch and deal out datasets.")
+    program = _Program(
+        name,
+        [*commands, predict, data],
+        help="Hospitals train one diagnostic model without sharing patient data.",
+        context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
+    )
+    return click.version_option(package_name="fedchain")(program)
+
+
+def fedchain() -> None:
+    _program("fedchain", [run, serve], [])(prog_name="fedchain")
+
+
+def kubectl_fedchain() -> None:
+    _program("kubectl fedchain", [download], [upload])(prog_name="kubectl fedchain")

@@ -1,0 +1,90 @@
+"""A task's progress and result, in words."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import click
+
+from fedchain.errors import listing
+from fedchain.federation.messages import TaskProgress
+from fedchain.federation.results import MODEL_FILE, RESULT_FILE, Result
+from fedchain.learning.scores import Figures
+
+
+@dataclass
+class ProgressLines:
+    rounds: int
+    _last: str = ""
+    _declined: str = ""
+
+    def __call__(self, progress: TaskProgress) -> None:
+        if progress.started_at and progress.declined != self._declined:
+            self._declined = progress.declined
+            click.echo(
+                f"Going on without some hospitals. {progress.declined}"
+                if progress.declined
+                else "All hospitals are back.",
+                err=True,
+            )
+        if progress.phase == "Pending" or (progress.phase == "Running" and not progress.round):
+            key, line = "start", "Reading the data; nothing is spent until the hospitals accept."
+        elif progress.phase == "Running" and progress.reason != "Training":
+            key = line = progress.message
+        else:
+            key, line = str(progress.round), f"round {progress.round:>{len(str(self.rounds))}}/{self.rounds}"
+            if progress.validation:
+                line += f"  validation accuracy {progress.validation.accuracy:6.1%}"
+            if progress.epsilon is not None:
+                line += f"  ε {progress.epsilon:.3f}"
+        if key != self._last:
+            self._last = key
+            click.echo(line, err=True)
+
+
+def _figures(title: str, figures: Figures) -> list[str]:
+    total = sum(figures.examples.values())
+    commonest = max(figures.examples, key=figures.examples.__getitem__)
+    baseline = figures.examples[commonest] / total
+    lines = [
+        f"{title} ({total:,} {'noised counts' if figures.noised else 'examples'}):",
+        f"  accuracy  {figures.accuracy:.2%}   (always answering {commonest}: {baseline:.2%})",
+        f"  macro-F1  {figures.macro_f1:.3f}",
+    ]
+    width = max(map(len, figures.examples))
+    for name, count in figures.examples.items():
+        lines.append(
+            f"  recall    {name:<{width}}  " + (f"{figures.recall[name]:6.1%} of {count:,}" if count else "no examples")
+        )
+    return lines
+
+
+def _privacy(result: Result) -> list[str]:
+    spends = [(each.epsilon, each.delta) for each in result.hospitals.values() if each.epsilon is not None]
+    if not result.privacy_unit:
+        return ["Privacy was off."]
+    if not spends:
+        return ["No privacy was spent."]
+    epsilon, delta = max(spends)
+    line = f"Privacy: at most ε = {epsilon:.3f} at each hospital (δ = {delta:g}), per {result.privacy_unit.lower()}."
+    if result.privacy_unit == "Example" and any(each.examples > each.patients for each in result.hospitals.values()):
+        line += " That does not protect a patient with many examples."
+    return [line]
+
+
+def summary(result: Result, folder: Path) -> str:
+    examples = sum(each.examples for each in result.hospitals.values())
+    lines = [
+        "",
+        f"{result.task}: {result.phase}. {len(result.hospitals)} hospitals trained the {result.model} model on "
+        f"{examples:,} examples for {len(result.rounds)} rounds, to tell apart {listing(result.classes)}.",
+    ]
+    validation = next((each.validation for each in reversed(result.rounds) if each.validation), None)
+    if result.test:
+        lines += _figures("On held-out data" if result.test.noised else "On the test set", result.test)
+    elif validation:
+        lines += _figures("On the validation set", validation)
+    lines += _privacy(result)
+    if trial := [name for name, each in result.hospitals.items() if each.trial]:
+        who = "All hospitals" if len(trial) == len(result.hospitals) else listing(trial)
+        lines.append(f"{who} used trial data: it is public, and no budget was charged.")
+    return "\n".join([*lines, f"Model:  {folder / MODEL_FILE}", f"Result: {folder / RESULT_FILE}"])

@@ -1,0 +1,26 @@
+"""`kubectl fedchain data upload`."""
+
+from pathlib import Path
+
+import click
+
+from fedchain.cli.kubectl import Kubectl, with_kubectl
+
+
+@click.command()
+@click.argument("manifest", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@click.option("--hospital", "hospitals", multiple=True, help="Only this hospital's data; may be repeated.")
+@click.option("--replace", is_flag=True, help="Overwrite other data at the same path.")
+@click.option("--image", help="For the Pod that receives the data.  [default: the operator's]")
+@with_kubectl
+def upload(
+    kubectl: Kubectl, manifest: tuple[Path, ...], hospitals: tuple[str, ...], replace: bool, image: str | None
+) -> None:
+    """Copy the manifests' trial and evaluation data to their claims, making any claim that is missing.
+
+    Private data is never sent: it would pass through the cluster's API server.
+    """
+    from fedchain.api.manifests import load
+    from fedchain.cli.volumes import fill_claims
+
+    fill_claims(kubectl, load(manifest), hospitals, replace, image)

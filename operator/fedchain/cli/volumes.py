@@ -1,0 +1,145 @@
+"""Fill claims from this machine, each through a short-lived Pod."""
+
+import math
+import time
+from collections.abc import Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+import click
+
+from fedchain.api.consortium import ConsortiumSpec
+from fedchain.api.hospital import HospitalSpec
+from fedchain.api.manifests import Manifests
+from fedchain.api.resource import Resource
+from fedchain.api.source import Source
+from fedchain.api.workload import Storage
+from fedchain.cli.kubectl import Kubectl
+from fedchain.controllers import children, names
+from fedchain.controllers.settings import OperatorSettings
+from fedchain.data import parcel
+from fedchain.errors import FedChainError, listing
+
+_START_SECONDS = 180
+_POD_SECONDS = 6 * 3600
+
+
+@dataclass
+class _Claim:
+    name: str
+    kubectl: Kubectl
+    placement: HospitalSpec | ConsortiumSpec
+    labels: dict[str, str]
+    copies: dict[Path, Path] = field(default_factory=dict)
+    """From where on this machine each path in the Pod is filled."""
+
+
+def _claims(kubectl: Kubectl, manifests: Manifests, only: Collection[str]) -> list[_Claim]:
+    claims: dict[str, _Claim] = {}
+
+    def add(
+        name: str, owner: Resource, source: Source, placement: HospitalSpec | ConsortiumSpec, labels: dict[str, str]
+    ) -> None:
+        here, there = manifests.locate(owner, source), names.data_path(name, source)
+        if not here.exists():
+            raise FedChainError(f"{owner.name}: there is no file or folder {here}")
+        if there == names.data_mount(name):
+            raise FedChainError(f"{owner.name}: to be uploaded, the data needs a path of its own inside the claim")
+        target = replace(kubectl, namespace=owner.metadata.namespace or kubectl.namespace)
+        if claims.setdefault(name, _Claim(name, target, placement, labels)).copies.setdefault(there, here) != here:
+            raise FedChainError(f"two different datasets are both {source.path} in the claim {name}")
+
+    if unknown := sorted(set(only) - manifests.hospitalclients.keys()):
+        raise FedChainError(f"the manifests hold no HospitalClient {listing(unknown)}")
+    for name in only or manifests.hospitalclients:
+        hospital = manifests.hospitalclients[name]
+        for dataset in hospital.spec.datasets:
+            if dataset.trial:
+                add(names.dataset_claim(name, dataset), hospital, dataset, hospital.spec, {names.HOSPITAL: name})
+            else:
+                click.echo(f"{name}: {dataset.name} is private, and is not uploaded", err=True)
+    for task in () if only else manifests.trainingtasks.values():
+        consortium = manifests.consortia.get(task.spec.consortium)
+        for source in task.spec.evaluation.sources().values() if task.spec.evaluation else ():
+            add(
+                names.evaluation_claim(task.spec.consortium, source),
+                task,
+                source,
+                consortium.spec if consortium else ConsortiumSpec(),
+                {},
+            )
+    if not claims:
+        raise FedChainError("the manifests name no trial or evaluation data; private data stays with its hospital")
+    return list(claims.values())
+
+
+def _operator_settings(kubectl: Kubectl, image: str | None) -> OperatorSettings:
+    if image:
+        return OperatorSettings(operator_image=image, trainer_image=image)
+    selector = f"--selector=app.kubernetes.io/name=fedchain,{names.COMPONENT}=operator"
+    try:
+        deployment, *_ = kubectl.items("deployments", "--all-namespaces", selector)
+    except (FedChainError, ValueError) as error:
+        cause = error if isinstance(error, FedChainError) else "it is not installed"
+        raise FedChainError(f"cannot find the operator's image, so install the chart or add --image: {cause}") from None
+    return OperatorSettings.model_validate_json(deployment["spec"]["template"]["spec"]["containers"][0]["args"][-1])
+
+
+@contextmanager
+def _receiver(claim: _Claim, settings: OperatorSettings) -> Iterator[str]:
+    """A Pod where the data's reader will run, so that a new volume is made in the right place."""
+    mount = children.claim_mount(claim.name, names.data_mount(claim.name), read_only=False)
+    placement = claim.placement.model_copy(update={"image": None, "resources": None})
+    pod = children.Pod(
+        "fedchain-upload",
+        "upload",
+        settings.operator_image,
+        [str(_POD_SECONDS)],
+        [mount],
+        placement,
+        settings,
+        labels=claim.labels,
+    ).template()
+    pod["spec"]["containers"][0]["command"] = ["sleep"]
+    pod["spec"] |= {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1}
+    pod["metadata"]["generateName"] = "fedchain-upload-"
+    name = claim.kubectl.create({"apiVersion": "v1", "kind": "Pod", **pod})["metadata"]["name"]
+    try:
+        deadline = time.monotonic() + _START_SECONDS
+        while (status := claim.kubectl.get("pod", name)["status"])["phase"] != "Running":
+            waits = [each["state"].get("waiting", {}) for each in status.get("containerStatuses", ())]
+            if time.monotonic() > deadline or any("Image" in each.get("reason", "") for each in waits):
+                causes = (each["message"] for each in (*waits, *status.get("conditions", ())) if each.get("message"))
+                raise FedChainError(
+                    f"the Pod for the claim {claim.name} did not start: {next(causes, status['phase'])}"
+                )
+            time.sleep(0.3)
+        yield name
+    finally:
+        claim.kubectl.run("delete", "pod", name, "--wait=false", "--ignore-not-found")
+
+
+def _fill(settings: OperatorSettings, overwrite: bool, claim: _Claim) -> None:
+    if not claim.kubectl.get("persistentvolumeclaim", claim.name):
+        size = sum(file.stat().st_size for path in claim.copies.values() for file in (path, *path.rglob("*")))
+        # Room for a replacement beside the data.
+        storage = Storage(
+            size=f"{math.ceil(2.5 * size / 2**30)}Gi", storage_class_name=claim.placement.storage.storage_class_name
+        )
+        claim.kubectl.create(children.claim(claim.name, storage))
+    with _receiver(claim, settings) as pod:
+        for there, here in claim.copies.items():
+            command = ["fedchain", "serve", "receive", str(there), *(["--replace"] if overwrite else [])]
+            claim.kubectl.run("exec", "--stdin", pod, "--", *command, feed=partial(parcel.pack, here))
+            click.echo(f"{here} -> claim {claim.name}, {there.relative_to(names.data_mount(claim.name))}")
+
+
+def fill_claims(
+    kubectl: Kubectl, manifests: Manifests, only: Collection[str], overwrite: bool, image: str | None
+) -> None:
+    claims = _claims(kubectl, manifests, only)
+    with ThreadPoolExecutor(6) as pool:
+        list(pool.map(partial(_fill, _operator_settings(kubectl, image), overwrite), claims))

@@ -1,0 +1,126 @@
+"""Why a claim, Pod, Deployment or Job is not working, in words that say what to fix."""
+
+from datetime import datetime, timedelta
+
+from fedchain.controllers.children import Object
+from fedchain.controllers.plan import Finding, good, pending, problem, worst
+from fedchain.controllers.snapshot import Key, Snapshot
+
+_PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
+# How long a step that needs no help usually takes, at most.
+_PATIENCE = timedelta(seconds=15)
+
+
+def _is_old(snapshot: Snapshot, found: Object) -> bool:
+    return snapshot.now - datetime.fromisoformat(found["metadata"]["creationTimestamp"]) > _PATIENCE
+
+
+def condition_of(found: Object, kind: str, status: str = "True") -> Object | None:
+    conditions = found.get("status", {}).get("conditions") or ()
+    return next((each for each in conditions if (each["type"], each["status"]) == (kind, status)), None)
+
+
+def refusal(snapshot: Snapshot, *keys: Key) -> Finding | None:
+    for kind, name in keys:
+        if said := snapshot.refusals.get((kind, name)):
+            return problem("ChildRefused", f"the API server refuses the {kind} {name}: {said}")
+    return None
+
+
+def own_claim_cause(snapshot: Snapshot, name: str) -> Finding | None:
+    if refused := refusal(snapshot, ("PersistentVolumeClaim", name)):
+        return refused
+    if not snapshot.get("PersistentVolumeClaim", name):
+        return pending("Starting", f"the claim {name} is being made")
+    return data_claim_cause(snapshot, name)
+
+
+def data_claim_cause(snapshot: Snapshot, name: str) -> Finding | None:
+    """Nothing for a claim that is bound, or that will bind when a Pod uses it."""
+    claim = snapshot.get("PersistentVolumeClaim", name)
+    if not claim:
+        return problem("ClaimMissing", f"there is no claim {name}: set claimName, or use kubectl fedchain data upload")
+    if claim["metadata"].get("deletionTimestamp"):
+        return problem("ClaimDeleted", f"the claim {name} is being deleted, and goes when its Pods do")
+    if claim.get("status", {}).get("phase") == "Bound":
+        return None
+    wanted = claim["spec"].get("storageClassName")
+    storage_class = snapshot.get("StorageClass", wanted or "")
+    if storage_class and storage_class.get("volumeBindingMode") == "WaitForFirstConsumer":
+        return None
+    if storage_class:
+        return (problem if _is_old(snapshot, claim) else pending)("ClaimUnbound", f"the claim {name} is not bound yet")
+    cause = f"there is no StorageClass {wanted}" if wanted else "it has no StorageClass, and no volume matches it"
+    return problem("ClaimUnbound", f"the claim {name} is not bound: {cause}")
+
+
+def retention(snapshot: Snapshot, name: str, contents: str) -> Finding:
+    claim = snapshot.get("PersistentVolumeClaim", name) or {"spec": {}}
+    volume = snapshot.get("PersistentVolume", claim["spec"].get("volumeName", ""))
+    if not volume:
+        return Finding("Unknown", "ClaimUnbound", f"the claim {name} has no volume yet")
+    if volume["spec"].get("persistentVolumeReclaimPolicy") == "Retain":
+        return good("Retained", f"the volume of {name} survives the deletion of the namespace")
+    return problem(
+        "NotRetained",
+        f"deleting the namespace would destroy {contents}: "
+        f"set persistentVolumeReclaimPolicy: Retain on the volume {volume['metadata']['name']}",
+    )
+
+
+def _pod_cause(snapshot: Snapshot, pod: Object) -> Finding | None:
+    name, status = pod["metadata"]["name"], pod.get("status", {})
+    if unscheduled := condition_of(pod, "PodScheduled", "False"):
+        claims = [
+            each["persistentVolumeClaim"]["claimName"]
+            for each in pod["spec"]["volumes"]
+            if "persistentVolumeClaim" in each
+        ]
+        stuck = problem("Unschedulable", f"the Pod {name} cannot be placed: {unscheduled.get('message')}")
+        return worst(*(data_claim_cause(snapshot, claim) for claim in claims), stuck)
+    for container in status.get("containerStatuses") or ():
+        waiting = container["state"].get("waiting", {})
+        ended = container["state"].get("terminated") or (
+            container.get("lastState", {}).get("terminated") if waiting else None
+        )
+        if waiting.get("reason") in _PULL_REASONS:
+            return problem(
+                "ImagePullFailed", f"the Pod {name} cannot pull the image {pod['spec']['containers'][0]['image']}"
+            )
+        if ended and ended["exitCode"]:
+            last_words = ended.get("message", "").strip().rsplit("\n", 1)[-1]
+            return problem("PodCrashing", f"the Pod {name} ended with {ended.get('reason')}: {last_words}")
+        if waiting.get("message"):
+            return problem(waiting["reason"], f"the Pod {name} cannot start: {waiting['message']}")
+    if status.get("phase") == "Succeeded" or condition_of(pod, "Ready"):
+        return None
+    unbound = [
+        claim
+        for each in pod["spec"]["volumes"]
+        if (claim := each.get("persistentVolumeClaim", {}).get("claimName"))
+        and (snapshot.get("PersistentVolumeClaim", claim) or {}).get("status", {}).get("phase") != "Bound"
+    ]
+    if unbound and _is_old(snapshot, pod):
+        return problem("ClaimUnbound", f"the claim {unbound[0]} is not bound yet; its events say why")
+    return pending("Starting", f"the Pod {name} is starting")
+
+
+def workload_cause(snapshot: Snapshot, kind: str, name: str) -> Finding | None:
+    """Nothing once a Deployment's or a Job's Pod is running."""
+    if refused := refusal(snapshot, ("Secret", name), ("Service", name), (kind, name)):
+        return refused
+    pods = [pod for pod in snapshot.pods_by_workload[name] if pod.get("status", {}).get("phase") != "Failed"]
+    if pods:
+        return worst(*(_pod_cause(snapshot, pod) for pod in pods))
+    found = snapshot.get(kind, name)
+    if found and (failure := condition_of(found, "ReplicaFailure")):
+        return problem("PodRefused", f"the {kind} {name} cannot make its Pod: {failure['message']}")
+    if (
+        found
+        and kind == "Job"
+        and not found.get("status", {}).get("failed")
+        and not condition_of(found, "Suspended", "False")
+        and _is_old(snapshot, found)
+    ):
+        return problem("PodRefused", f"the Job {name} has no Pod; kubectl describe job {name} says why")
+    return pending("Starting", f"the {kind} {name} has no Pod yet")

@@ -1,0 +1,97 @@
+"""A TrainingTask's Jobs: one for each hospital, and one that reads the evaluation data."""
+
+from fedchain.api.hospital import Dataset, HospitalClient
+from fedchain.api.task import TrainingTask
+from fedchain.controllers import children, names
+from fedchain.controllers.children import Object
+from fedchain.controllers.snapshot import Snapshot
+from fedchain.federation.settings import HospitalSettings, PublisherSettings
+from fedchain.identity.credentials import Credentials
+
+
+def training_name(task: TrainingTask, hospital: HospitalClient) -> str:
+    return names.child("train", task.name, hospital.name)
+
+
+def evaluation_name(task: TrainingTask) -> str:
+    return names.child("evaluation", task.name)
+
+
+def evaluation_claims(task: TrainingTask) -> dict[str, str]:
+    sources = task.spec.evaluation.sources() if task.spec.evaluation else {}
+    return {use: names.evaluation_claim(task.spec.consortium, source) for use, source in sources.items()}
+
+
+def dataset_of(task: TrainingTask, hospital: HospitalClient) -> Dataset:
+    dataset = hospital.dataset(task.spec.dataset)
+    assert dataset
+    return dataset
+
+
+def _issued(snapshot: Snapshot, task: TrainingTask, secret: str) -> Credentials | None:
+    authority, credentials = snapshot.authority(task.spec.consortium), snapshot.credentials(secret)
+    return credentials if authority and credentials and credentials.authority == authority.root.certificate else None
+
+
+def training_job(task: TrainingTask, hospital: HospitalClient, snapshot: Snapshot) -> Object | None:
+    ticket, edge = names.child("ticket", hospital.name), names.child("edge", hospital.spec.zone)
+    credentials = _issued(snapshot, task, ticket)
+    if not credentials or hospital.spec.zone not in snapshot.resources.meczones:
+        return None
+    dataset = dataset_of(task, hospital)
+    claim = names.dataset_claim(hospital.name, dataset)
+    settings = HospitalSettings(
+        edge=names.address(edge, snapshot.namespace),
+        task=task.metadata.uid,
+        dataset=dataset,
+        path=names.data_path(claim, dataset),
+        # A folder of its own, which the hospital can close to others whatever the volume's mode.
+        state=names.STATE / "hospital",
+    )
+    pod = children.Pod(
+        training_name(task, hospital),
+        "hospital",
+        snapshot.settings.trainer_image,
+        children.serve_arguments("hospital", settings),
+        [
+            children.secret_mount(ticket, names.CREDENTIALS),
+            children.claim_mount(names.child("state", hospital.name), names.STATE, read_only=False),
+            children.claim_mount(claim, names.data_mount(claim), read_only=True),
+        ],
+        hospital.spec,
+        snapshot.settings,
+        credentials,
+        {names.TASK: task.name, names.HOSPITAL: hospital.name},
+    )
+    return children.job(pod, task, task.spec.suspend)
+
+
+def evaluation_job(task: TrainingTask, snapshot: Snapshot) -> Object | None:
+    secret, evaluation = names.child("publisher", task.spec.consortium), task.spec.evaluation
+    if not evaluation or not (credentials := _issued(snapshot, task, secret)):
+        return None
+    claims = evaluation_claims(task)
+    settings = PublisherSettings(
+        coordinator=names.address(names.child("coordinator", task.spec.consortium), snapshot.namespace),
+        task=task.metadata.uid,
+        evaluation=evaluation,
+        paths={use: names.data_path(claims[use], source) for use, source in evaluation.sources().items()},
+    )
+    pod = children.Pod(
+        evaluation_name(task),
+        "publisher",
+        snapshot.settings.trainer_image,
+        children.serve_arguments("publisher", settings),
+        [
+            children.secret_mount(secret, names.CREDENTIALS),
+            *(
+                children.claim_mount(claim, names.data_mount(claim), read_only=True)
+                for claim in sorted(set(claims.values()))
+            ),
+        ],
+        snapshot.resources.consortia[task.spec.consortium].spec,
+        snapshot.settings,
+        credentials,
+        {names.TASK: task.name},
+    )
+    return children.job(pod, task, task.spec.suspend)

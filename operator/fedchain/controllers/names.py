@@ -1,0 +1,53 @@
+"""The names and labels of what the operator makes, and where things are mounted."""
+
+import hashlib
+import posixpath
+from pathlib import Path
+
+from fedchain.api.source import Source
+from fedchain.federation.parts import PORT
+
+MANAGED = {"app.kubernetes.io/managed-by": "fedchain"}
+COMPONENT = "app.kubernetes.io/component"
+WORKLOAD = "fedchain.io/workload"
+HOSPITAL = "fedchain.io/hospital"
+TASK = "fedchain.io/task"
+
+CREDENTIALS = Path("/fedchain/credentials")
+AUTHORITY = Path("/fedchain/authority")
+RECORDS = Path("/fedchain/records")
+STATE = Path("/fedchain/state")
+_DATA = Path("/fedchain/data")
+
+
+def child(component: str, *owners: str) -> str:
+    """A DNS label. A digest keeps apart names that are cut short, and pairs such as (a-b, c) and (a, b-c)."""
+    name = "-".join(["fedchain", component, *owners])
+    if len(name) <= 63 and len(owners) == 1:
+        return name
+    return f"{name[:54].rstrip('-')}-{hashlib.sha256('/'.join(owners).encode()).hexdigest()[:8]}"
+
+
+def host(service: str, namespace: str) -> str:
+    return f"{service}.{namespace}.svc"
+
+
+def address(service: str, namespace: str) -> str:
+    return f"{host(service, namespace)}:{PORT}"
+
+
+def dataset_claim(hospital: str, source: Source) -> str:
+    return source.claim_name or f"data-{hospital}"
+
+
+def evaluation_claim(consortium: str, source: Source) -> str:
+    return source.claim_name or f"evaluation-{consortium}"
+
+
+def data_mount(claim: str) -> Path:
+    return _DATA / claim
+
+
+def data_path(claim: str, source: Source) -> Path:
+    """The claim is the root, so neither `/` nor `..` leads out of it."""
+    return data_mount(claim) / posixpath.normpath(f"/{source.path}").lstrip("/")

@@ -1,0 +1,18 @@
+"""The operator's own settings, which the chart writes."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from fedchain.api.base import Model
+from fedchain.api.workload import SecretReference
+
+
+class OperatorSettings(Model):
+    operator_image: str
+    """Has no torch. Also runs the edge aggregators."""
+    trainer_image: str
+    image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
+    image_pull_secrets: list[SecretReference] = Field(default_factory=list)
+    watch_namespaces: list[str] = Field(default_factory=list)
+    """Empty means all."""

@@ -1,0 +1,73 @@
+"""Everything that the controllers decide from, for one namespace at one moment."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+
+from fedchain.api.resource import Resource
+from fedchain.api.resources import Resources
+from fedchain.controllers import children, names
+from fedchain.controllers.children import Object
+from fedchain.controllers.settings import OperatorSettings
+from fedchain.federation.messages import TaskProgress
+from fedchain.identity.authority import Authority
+from fedchain.identity.credentials import Credentials, Role
+
+Key = tuple[str, str]
+
+
+def key_of(found: Object) -> Key:
+    return found["kind"], found["metadata"]["name"]
+
+
+@dataclass
+class Snapshot:
+    namespace: str
+    settings: OperatorSettings
+    now: datetime
+    resources: Resources
+    objects: dict[Key, Object]
+    """The namespace's, and the cluster's volumes and storage classes."""
+    progress: dict[str, TaskProgress] = field(default_factory=dict)
+    """By task UID."""
+    silence: dict[str, str] = field(default_factory=dict)
+    """Why a consortium's coordinator has not been heard for some time."""
+    refusals: dict[Key, str] = field(default_factory=dict)
+    """What the API server said of a child that it would not take."""
+
+    def get(self, kind: str, name: str) -> Object | None:
+        return self.objects.get((kind, name))
+
+    def _by_label(self, kind: str, label: str) -> dict[str, list[Object]]:
+        grouped = defaultdict(list)
+        for (found_kind, _), found in self.objects.items():
+            if found_kind == kind and not found["metadata"].get("deletionTimestamp"):
+                grouped[found["metadata"].get("labels", {}).get(label)].append(found)
+        return grouped
+
+    @cached_property
+    def pods_by_workload(self) -> dict[str, list[Object]]:
+        return self._by_label("Pod", names.WORKLOAD)
+
+    @cached_property
+    def jobs_by_task(self) -> dict[str, list[Object]]:
+        return self._by_label("Job", names.TASK)
+
+    def credentials(self, name: str) -> Credentials | None:
+        return children.credentials_in(self.get("Secret", name))
+
+    def authority(self, consortium: str) -> Authority | None:
+        root = (
+            self.credentials(names.child("authority", consortium)) if consortium in self.resources.consortia else None
+        )
+        return Authority(root) if root else None
+
+    def issue(
+        self, name: str, owner: Resource, authority: Authority, role: Role, serves: bool = False
+    ) -> tuple[Credentials, Object]:
+        """The credentials in a Secret, renewed when they are missing, old or another authority's."""
+        credentials = self.credentials(name)
+        if not credentials or not authority.stands_behind(credentials):
+            credentials = authority.issue(role, owner.name, names.host(name, self.namespace) if serves else "")
+        return credentials, children.secret(name, owner, credentials)

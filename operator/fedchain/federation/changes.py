@@ -1,0 +1,36 @@
+"""Wait for shared state to change. Every part acts on the present state, never on a history of events."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+T = TypeVar("T")
+
+
+class Changes:
+    def __init__(self) -> None:
+        self._next = asyncio.Event()
+
+    def notify(self) -> None:
+        self._next.set()
+        self._next = asyncio.Event()
+
+    async def wait(self, seconds: float | None = None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._next.wait()
+
+    async def until(self, holds: Callable[[], object]) -> None:
+        while not holds():
+            await self.wait()
+
+    async def follow(self, compute: Callable[[], T | None]) -> AsyncIterator[T]:
+        """The present value, then each different one. A slow reader skips to the newest."""
+        last = None
+        while True:
+            upcoming, value = self._next, compute()
+            if value is not None and value != last:
+                last = value
+                yield value
+            await upcoming.wait()

@@ -1,0 +1,1 @@
+"""The coordinator: one for each consortium. It keeps nothing that the ledger and the store do not hold."""

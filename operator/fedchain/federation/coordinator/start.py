@@ -1,0 +1,85 @@
+"""Bring a task from its declaration, or from the ledger after a restart, to where rounds can run."""
+
+import asyncio
+import time
+from datetime import UTC, datetime
+
+from fedchain.aggregation.checkpoint import Card, Checkpoint
+from fedchain.data.examples import Examples
+from fedchain.data.schema import ECG_CLASSES, Schema
+from fedchain.federation.coordinator.admission import Wait
+from fedchain.federation.coordinator.board import Board, Started
+from fedchain.federation.coordinator.evaluation import scaling_from
+from fedchain.federation.messages import Offer
+from fedchain.learning.network import initial_checkpoint
+from fedchain.ledger.base import Ledger
+from fedchain.store.base import Store
+from fedchain_chaincode.queries import FindTask, GetStanding, ListMembers, ListSubmissions
+from fedchain_chaincode.records import Task
+from fedchain_chaincode.transactions import CreateTrainingTask
+
+# Once enough have accepted, how long the first round waits for the rest. Later ones join at a later round.
+_GRACE_SECONDS = 10
+
+
+async def load(board: Board, ledger: Ledger, store: Store) -> None:
+    if task := await ledger.call(FindTask(task=board.uid)):
+        initial = Checkpoint.unpack(await asyncio.to_thread(store.get, task.initial_checkpoint))
+        standing = await ledger.call(GetStanding(task=board.uid))
+        board.members = {member.hospital: member for member in await ledger.call(ListMembers(task=board.uid))}
+        for submission in await ledger.call(ListSubmissions(task=board.uid)):
+            board.note(submission)
+        board.started, board.standing = Started(task, Offer.model_validate_json(task.terms), initial.card), standing
+    board.loaded = True
+    board.changes.notify()
+
+
+async def start(board: Board, ledger: Ledger, store: Store) -> None:
+    offer, schema = await _agreement(board)
+    needed, evaluation = board.needed, board.evaluation()
+    assert not isinstance(evaluation, Wait)
+    cids = {use: each.cid for use, each in evaluation[0].items()}
+
+    def store_initial() -> str:
+        validation = Examples.unpack(store.get(cids["validation"])).conformed(schema) if "validation" in cids else None
+        scaling = scaling_from(validation) if validation and offer.spec.model.name != "ecg" else None
+        card = Card(model=offer.spec.model, data=schema, scaling=scaling)
+        return store.put(initial_checkpoint(card, offer.spec.seed).pack())
+
+    task = Task(
+        uid=board.uid,
+        name=board.declared.name,
+        terms=offer.model_dump_json(exclude_none=False),
+        rounds=offer.spec.rounds,
+        min_hospitals=needed,
+        initial_checkpoint=await asyncio.to_thread(store_initial),
+        validation_set=cids.get("validation"),
+        test_set=cids.get("test"),
+        started_at=datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+    )
+    await ledger.call(CreateTrainingTask(task=task))
+    await load(board, ledger, store)
+
+
+async def _agreement(board: Board) -> tuple[Offer, Schema]:
+    enough_since = None
+    while True:
+        proposal = board.proposal()
+        if isinstance(proposal, Wait):
+            wait: Wait | None = proposal
+        else:
+            admission = board.admission(*proposal)
+            wait = admission.shortfall(board.needed)
+        if wait or board.declared.spec.suspend:
+            enough_since = None
+            board.show(wait)
+            await board.changes.wait()
+            continue
+        enough_since = enough_since or time.monotonic()
+        left = enough_since + _GRACE_SECONDS - time.monotonic()
+        if admission.silent and left > 0:
+            await board.changes.wait(left)
+            continue
+        assert admission.layout and not isinstance(proposal, Wait)
+        offer, layout = proposal[0], admission.layout
+        return offer, Schema(format=layout.format, columns=layout.columns, classes=offer.classes or ECG_CLASSES)

@@ -1,0 +1,55 @@
+"""The operator's side of the coordinator: declare what should be, and hear how it is going."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+
+from fedchain.federation import protocol
+from fedchain.federation.changes import Changes
+from fedchain.federation.messages import Declaration, Nothing, TaskProgress
+from fedchain.federation.transport import Client, persist
+from fedchain.identity.credentials import Credentials
+
+log = logging.getLogger(__name__)
+
+
+class Director:
+    def __init__(self, declaration: Declaration, on_change: Callable[[], None]) -> None:
+        self.progress: dict[str, TaskProgress] = {}
+        self.trouble: str | None = None
+        """Why the coordinator cannot be heard."""
+        self._declaration = declaration
+        self._changes = Changes()
+        self._on_change = on_change
+
+    def declare(self, declaration: Declaration) -> None:
+        self._declaration = declaration
+        self._changes.notify()
+
+    async def run(self, address: str, credentials: Credentials) -> None:
+        async with Client(address, credentials) as coordinator:
+            await persist(lambda: self._converse(coordinator), lambda trouble: self._learn({}, trouble))
+
+    async def _converse(self, coordinator: Client) -> None:
+        """A new connection may be to a new coordinator, so each one begins by declaring everything."""
+
+        async def declare() -> None:
+            async for declaration in self._changes.follow(lambda: self._declaration):
+                await coordinator.call(protocol.DECLARE, declaration)
+
+        async def watch() -> None:
+            async for progress in coordinator.follow(protocol.WATCH, Nothing()):
+                self._learn(progress.tasks, None)
+
+        both = [asyncio.create_task(declare()), asyncio.create_task(watch())]
+        try:
+            await asyncio.gather(*both)
+        finally:
+            for each in both:
+                each.cancel()
+
+    def _learn(self, progress: dict[str, TaskProgress], trouble: str | None) -> None:
+        if trouble:
+            log.info(trouble)
+        self.progress, self.trouble = progress, trouble
+        self._on_change()

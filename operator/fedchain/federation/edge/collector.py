@@ -1,0 +1,66 @@
+"""One zone's sum for one round."""
+
+import asyncio
+import hashlib
+from typing import IO
+
+from fedchain.aggregation.encoding import BadUpdate, Encoding
+from fedchain.federation.messages import Assignment
+from fedchain_chaincode.records import Member, SignedReceipt, Submission
+from fedchain_chaincode.transactions import receipt_fault
+from fedchain_chaincode.world import require
+
+
+class Collector:
+    def __init__(self, task: str, assignment: Assignment, members: list[Member], encoding: Encoding) -> None:
+        self.task, self.assignment, self.encoding = task, assignment, encoding
+        self.members = {member.hospital: member for member in members}
+        self.complete = asyncio.Event()
+        self._sum = encoding.new_sum()
+        self._receipts: dict[str, SignedReceipt] = {}
+        self._rejected: dict[str, str] = {}
+        self._adding = asyncio.Lock()
+
+    def lacks(self, hospital: str) -> bool:
+        return hospital in self.members and hospital not in self._receipts
+
+    def check(self, hospital: str, signed: SignedReceipt) -> None:
+        require(hospital in self.members, f"{hospital} was not picked for round {self.assignment.number}")
+        fault = receipt_fault(
+            signed, self.members[hospital], self.task, self.assignment.number, self.assignment.checkpoint
+        )
+        require(not fault, str(fault))
+
+    async def add(self, signed: SignedReceipt, upload: IO[bytes] | None) -> None:
+        """Take a checked receipt and its whole upload, or None for one that was too large. A repeat changes nothing."""
+        hospital = signed.receipt.hospital
+        async with self._adding:
+            if not self.lacks(hospital):
+                return
+            try:
+                await asyncio.to_thread(self._verify_and_add, signed, upload)
+            except BadUpdate as error:
+                self._rejected[hospital] = str(error)
+            self._receipts[hospital] = signed
+            if len(self._receipts) == len(self.members):
+                self.complete.set()
+
+    def _verify_and_add(self, signed: SignedReceipt, upload: IO[bytes] | None) -> None:
+        if upload is None:
+            raise BadUpdate("it is larger than the model")
+        update = upload.read()
+        if hashlib.sha256(update).hexdigest() != signed.receipt.update:
+            raise BadUpdate("it is not the update that its receipt names")
+        self._sum.add(update, self.assignment.share(self.members[signed.receipt.hospital].examples))
+
+    def finish(self, zone: str) -> tuple[Submission, bytes]:
+        encoded = self._sum.encoded()
+        submission = Submission(
+            task=self.task,
+            round=self.assignment.number,
+            zone=zone,
+            receipts=[self._receipts[hospital] for hospital in sorted(self._receipts)],
+            rejected=self._rejected,
+            sum=hashlib.sha256(encoded).hexdigest(),
+        )
+        return submission, encoded

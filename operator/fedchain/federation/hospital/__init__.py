@@ -1,0 +1,1 @@
+"""The hospital. It only dials out, and it alone enforces privacy."""

@@ -1,0 +1,138 @@
+"""A hospital's line to its edge, for one task."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import replace
+
+from fedchain.aggregation.encoding import BadUpdate
+from fedchain.data import formats
+from fedchain.errors import DataError, FedChainError
+from fedchain.federation import messages as m
+from fedchain.federation import protocol
+from fedchain.federation.hospital.acceptance import accept, with_task_classes
+from fedchain.federation.hospital.participant import Participant
+from fedchain.federation.hospital.state import TaskState, signing_key
+from fedchain.federation.settings import HospitalSettings
+from fedchain.federation.transport import Client, Unreachable, persist
+from fedchain.identity.credentials import Credentials, Identity, load_key
+from fedchain.store.base import verified
+from fedchain_chaincode.signatures import public_key_text
+from fedchain_chaincode.world import Refused
+
+log = logging.getLogger(__name__)
+
+_RECONSIDER_SECONDS = 5
+
+
+class Hospital:
+    def __init__(
+        self,
+        settings: HospitalSettings,
+        credentials: Credentials,
+        edge: Client,
+        state: TaskState,
+        on_detail: Callable[[str], None],
+    ) -> None:
+        self._settings, self._credentials, self._edge, self._state = settings, credentials, edge, state
+        self._on_detail = on_detail
+        self._report: m.Report | None = None
+        self._participant: Participant | None = None
+
+    async def serve(self) -> None:
+        """Returns when the task has ended."""
+        while True:
+            views = self._edge.follow(protocol.FOLLOW_TASK, m.About(task=self._settings.task))
+            try:
+                while not (view := await asyncio.wait_for(anext(views), self._patience())).ended:
+                    await self._act(view)
+            except TimeoutError:
+                # Whatever made the hospital decline may have been put right since.
+                self._report = None
+            else:
+                return
+
+    def _patience(self) -> float | None:
+        answer = self._report and self._report.answer
+        return _RECONSIDER_SECONDS if isinstance(answer, m.Decline) and not answer.final else None
+
+    async def _act(self, view: m.HospitalView) -> None:
+        if not (offer := view.offer):
+            return
+        try:
+            if not self._report or self._report.offer != offer.digest():
+                self._report = await asyncio.to_thread(self._consider, offer, view.held.steps)
+            await self._tell(view)
+            if self._participant and view.assignment:
+                await self._send_update(self._participant, view.assignment)
+            if self._participant and view.score and self._report.score is None:
+                score = await asyncio.to_thread(self._participant.score, await self._fetch(view.score))
+                self._report = self._report.model_copy(update={"score": score})
+                await self._tell(view)
+        except (Unreachable, Refused):
+            raise
+        except Exception as error:
+            self._participant = None
+            decline = m.Decline(reason=self._public_words(error)[:2000], final=isinstance(error, BadUpdate))
+            log.warning("declining: %s", decline.reason)
+            self._report = m.Report(task=offer.task, offer=offer.digest(), answer=decline)
+            await self._tell(view)
+            await asyncio.to_thread(self._state.withdraw)
+
+    def _public_words(self, error: Exception) -> str:
+        """The hub reads both reports and logs, so neither may quote a private record."""
+        if self._settings.dataset.trial:
+            return str(error) if isinstance(error, FedChainError) else f"{type(error).__name__}: {error}"
+        if isinstance(error, DataError):
+            if error.detail:
+                self._on_detail(str(error))
+            return f"{error.cause}{'; fedchain data inspect, at the hospital, says more' if error.detail else ''}"
+        if isinstance(error, FedChainError):
+            return str(error)
+        self._on_detail(repr(error))
+        return getattr(error, "strerror", None) or getattr(error, "sqlite_errorname", None) or type(error).__name__
+
+    def _consider(self, offer: m.Offer, recorded_steps: int) -> m.Report:
+        dataset = self._settings.dataset
+        examples = with_task_classes(formats.read(self._settings.path, dataset), offer)
+        account = accept(offer, dataset, examples, recorded_steps, self._state)
+        self._participant = Participant(offer, examples, account, self._state, self._credentials)
+        acceptance = m.Acceptance(
+            layout=examples.layout, examples=len(examples), patients=examples.patients, trial=dataset.trial
+        )
+        log.info("accepted the task, with %d examples", len(examples))
+        return m.Report(task=offer.task, offer=offer.digest(), answer=acceptance, score=account.score)
+
+    async def _tell(self, view: m.HospitalView) -> None:
+        if self._report and self._report.digest() != view.held.report:
+            await self._edge.call(protocol.REPORT, self._report)
+
+    async def _fetch(self, cid: str) -> bytes:
+        return verified(cid, await self._edge.download(protocol.FETCH, m.Content(task=self._settings.task, cid=cid)))
+
+    async def _send_update(self, participant: Participant, assignment: m.Assignment) -> None:
+        saved = participant.saved_update(assignment.number)
+        signed, update = saved or await asyncio.to_thread(
+            participant.train, assignment, await self._fetch(assignment.checkpoint)
+        )
+        await self._edge.upload(protocol.SEND_UPDATE, m.Upload(signed=signed, size=len(update)), update)
+        log.info("sent the update for round %d", assignment.number)
+
+
+async def enrol(edge: str, ticket: Credentials, key: bytes) -> Credentials:
+    """Trade an applicant's ticket for a certificate on a key that never leaves the hospital."""
+    name = Identity.of(ticket.certificate).name
+    application = m.Application(hospital=name, public_key=public_key_text(load_key(key).public_key()))
+    async with Client(edge, ticket) as client:
+        certificate = await persist(lambda: client.call(protocol.ENROL, application))
+    return replace(ticket, certificate=certificate.pem.encode(), key=key)
+
+
+async def run_hospital(settings: HospitalSettings, ticket: Credentials, on_detail: Callable[[str], None]) -> None:
+    """`on_detail` gets error text that may quote a record, for someone who is at the hospital."""
+    credentials = await enrol(settings.edge, ticket, signing_key(settings.state))
+    with closing(TaskState(settings.state, settings.task)) as state:
+        async with Client(settings.edge, credentials) as edge:
+            await persist(Hospital(settings, credentials, edge, state, on_detail).serve)
+        state.drop_update()

@@ -1,0 +1,123 @@
+"""A hospital's work on a task that it has accepted. Everything that depends on records is released from here."""
+
+import hashlib
+
+import numpy as np
+
+from fedchain.aggregation.checkpoint import Checkpoint
+from fedchain.aggregation.encoding import Plain
+from fedchain.data.examples import Examples
+from fedchain.errors import FedChainError
+from fedchain.federation.hospital.acceptance import groups_of, score_mechanism
+from fedchain.federation.hospital.state import Account, TaskState
+from fedchain.federation.messages import Assignment, Offer
+from fedchain.identity.credentials import Credentials, Identity, load_key
+from fedchain.learning.accounting import Mechanism
+from fedchain.learning.randomness import secret_generator
+from fedchain.learning.scores import noised_confusion
+from fedchain.learning.trainer import Groups, Sampling, Trainer
+from fedchain_chaincode.records import Receipt, SignedReceipt, Spend
+from fedchain_chaincode.signatures import sign
+from fedchain_chaincode.world import require
+
+HELD_OUT = 0.1
+
+
+class Participant:
+    def __init__(
+        self, offer: Offer, examples: Examples, account: Account, state: TaskState, credentials: Credentials
+    ) -> None:
+        self._offer, self._examples, self._account, self._state = offer, examples, account, state
+        self._name, self._key = Identity.of(credentials.certificate).name, load_key(credentials.key)
+        self._mechanism = account.noise and Mechanism(account.noise.multiplier, account.sample_rate)
+        self._trainer: Trainer | None = None
+
+        self._groups = Groups(groups_of(examples, offer.spec.privacy))
+        share = 0 if offer.spec.evaluation else HELD_OUT
+        # A coin for each group, so that no patient's presence moves another from one side to the other.
+        coins = secret_generator(int(account.hold_out_key, 16)) if self._mechanism else self._seeded(0)
+        held_out = coins.random(len(self._groups)) < share
+        self._held_out = np.flatnonzero(held_out)
+        expected_batch = account.sample_rate * len(self._groups) * (1 - share)
+        self._sampling = Sampling(self._groups, np.flatnonzero(~held_out), account.sample_rate, expected_batch)
+
+    def _seeded(self, number: int) -> np.random.Generator:
+        return np.random.default_rng([self._offer.spec.seed, number, *self._name.encode()])
+
+    def _trainer_for(self, checkpoint: Checkpoint) -> Trainer:
+        if not self._trainer:
+            if checkpoint.card.model != self._offer.spec.model:
+                raise FedChainError("the checkpoint is not of the model that the task names")
+            self._examples = self._examples.conformed(checkpoint.card.data)
+            self._trainer = Trainer(checkpoint.card, self._examples, self._sampling, self._offer.recipe)
+        return self._trainer
+
+    def saved_update(self, number: int) -> tuple[SignedReceipt, bytes] | None:
+        newest = self._account.newest
+        return (newest, self._state.newest_update()) if newest and newest.receipt.round == number else None
+
+    def train(self, assignment: Assignment, content: bytes) -> tuple[SignedReceipt, bytes]:
+        """The round's one update, which is on disk with its spend before it is returned."""
+        account, offer, number = self._account, self._offer, assignment.number
+        require(number > (account.newest.receipt.round if account.newest else 0), f"round {number} is past")
+        require(number <= offer.spec.rounds, f"the task has only {offer.spec.rounds} rounds")
+        require(len(self._examples) <= assignment.examples, "the round counts fewer examples than this hospital has")
+        checkpoint = Checkpoint.unpack(content)
+        moved = self._trainer_for(checkpoint).train(
+            checkpoint.weights,
+            offer.recipe.learning_rate_in(number, offer.spec.rounds),
+            self._mechanism.noise_multiplier if self._mechanism else None,
+            secret_generator() if self._mechanism else self._seeded(number),
+        )
+        update = Plain(len(moved)).encode(moved, assignment.share(len(self._examples)))
+        steps = account.steps + offer.recipe.local_steps
+        receipt = Receipt(
+            task=offer.task,
+            round=number,
+            hospital=self._name,
+            checkpoint=assignment.checkpoint,
+            update=hashlib.sha256(update).hexdigest(),
+            steps=steps,
+            spend=self._spend(steps),
+        )
+        signed = SignedReceipt(receipt=receipt, signature=sign(self._key, receipt))
+        self._save(account.model_copy(update={"newest": signed}), update)
+        return signed, update
+
+    def _spend(self, steps: int) -> Spend | None:
+        if not (self._mechanism and self._account.noise):
+            return None
+        delta = self._offer.spec.privacy.delta
+        # Both are upper bounds. The first is quick; the second is tight at the last step.
+        epsilon = min(self._mechanism.quick_epsilon(steps, delta), self._account.noise.epsilon)
+        return Spend(
+            epsilon=repr(epsilon),
+            delta=repr(delta),
+            noise_multiplier=repr(self._mechanism.noise_multiplier),
+            sample_rate=repr(self._mechanism.sample_rate),
+        )
+
+    def score(self, content: bytes) -> list[list[int]]:
+        """The one noised confusion matrix on the held-out groups."""
+        if self._account.score is None:
+            require(not self._offer.spec.evaluation, "nothing was held out for this task")
+            checkpoint = Checkpoint.unpack(content)
+            network = self._trainer_for(checkpoint).network
+            network.load(checkpoint.weights)
+            rows, sizes = self._groups.rows(self._held_out)
+            noise = score_mechanism(self._offer.spec.privacy).noise_multiplier if self._mechanism else 0.0
+            matrix = noised_confusion(
+                self._examples.labels[rows],
+                network.predict(self._examples.inputs[rows]),
+                len(checkpoint.card.data.classes),
+                sizes,
+                noise,
+                secret_generator(),
+            )
+            self._save(self._account.model_copy(update={"score": matrix.tolist()}))
+        assert self._account.score is not None
+        return self._account.score
+
+    def _save(self, account: Account, update: bytes | None = None) -> None:
+        self._state.save(account, update)
+        self._account = account

@@ -1,0 +1,20 @@
+"""The long-running parts by name, so that starting one imports no other."""
+
+import os
+from typing import Literal
+
+PORT = 7443
+
+Part = Literal["coordinator", "edge", "hospital"]
+
+ENTRY_POINTS: dict[Part, tuple[str, str]] = {
+    "coordinator": ("fedchain.federation.coordinator.server", "run_coordinator"),
+    "edge": ("fedchain.federation.edge.server", "run_edge"),
+    "hospital": ("fedchain.federation.hospital.client", "run_hospital"),
+}
+
+
+def limit_threads() -> None:
+    """Parts share cores, and the built-in models are too small to gain from more. Call before importing torch."""
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ.setdefault("GRPC_VERBOSITY", "ERROR")

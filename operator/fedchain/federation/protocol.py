@@ -1,0 +1,23 @@
+"""Every call, and who may make it."""
+
+from fedchain.federation import messages as m
+from fedchain.federation.transport import Method
+from fedchain.identity.credentials import Role
+
+# Served by the coordinator.
+DECLARE = Method("Declare", m.Declaration, m.Nothing, (Role.OPERATOR,))
+WATCH = Method("Watch", m.Nothing, m.Progress, (Role.OPERATOR, Role.PUBLISHER))
+PUBLISH = Method("Publish", m.Publication, m.Nothing, (Role.PUBLISHER,))
+FOLLOW_ZONE = Method("FollowZone", m.Nothing, m.ZoneView, (Role.EDGE,))
+CERTIFY = Method("Certify", m.Application, m.Certificate, (Role.EDGE,))
+RELAY = Method("Relay", m.Heard, m.Nothing, (Role.EDGE,))
+LOAD = Method("Load", m.Content, m.Nothing, (Role.EDGE,))
+INVOKE = Method("Invoke", m.Invocation, m.Returned, (Role.EDGE,))
+SEND_SUM = Method("SendSum", m.ZoneSum, m.Nothing, (Role.EDGE,))
+
+# Served by an edge.
+ENROL = Method("Enrol", m.Application, m.Certificate, (Role.APPLICANT,))
+FOLLOW_TASK = Method("FollowTask", m.About, m.HospitalView, (Role.HOSPITAL,))
+REPORT = Method("Report", m.Report, m.Nothing, (Role.HOSPITAL,))
+FETCH = Method("Fetch", m.Content, m.Nothing, (Role.HOSPITAL,))
+SEND_UPDATE = Method("SendUpdate", m.Upload, m.Nothing, (Role.HOSPITAL,))

@@ -1,0 +1,232 @@
+"""Typed calls over gRPC with mutual TLS. Messages are JSON; tensors follow as raw chunks, so no size limit binds."""
+
+import asyncio
+import logging
+import tempfile
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import IO, Any, Generic, Self, TypeVar
+
+import grpc
+from pydantic import BaseModel, ValidationError
+
+from fedchain.errors import FedChainError
+from fedchain.identity.credentials import Credentials, Identity, Role
+from fedchain_chaincode.world import Refused
+
+Request = TypeVar("Request", bound=BaseModel)
+Reply = TypeVar("Reply", bound=BaseModel)
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+SERVICE = "fedchain.v1.Federation"
+_CHUNK = 1 << 20
+_IN_MEMORY = 8 << 20
+_CALL_SECONDS = 60
+_TRANSFER_SECONDS = 3600
+_OPTIONS = [
+    ("grpc.max_receive_message_length", 32 << 20),
+    ("grpc.keepalive_time_ms", 10_000),
+    ("grpc.keepalive_timeout_ms", 20_000),
+    ("grpc.http2.max_pings_without_data", 0),
+]
+_SERVER_OPTIONS = [*_OPTIONS, ("grpc.http2.min_ping_interval_without_data_ms", 5_000), ("grpc.so_reuseport", 0)]
+_CLIENT_OPTIONS = [
+    *_OPTIONS,
+    # Peers start in any order, so look for them again soon. The "min" backoff is gRPC's name for the connect timeout.
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1_000),
+    ("grpc.min_reconnect_backoff_ms", 3_000),
+    ("grpc.dns_min_time_between_resolutions_ms", 1_000),
+    ("grpc.service_config_disable_resolution", 1),
+    ("grpc.enable_http_proxy", 0),
+]
+
+
+class Unreachable(FedChainError):
+    """The call may or may not have happened."""
+
+
+@dataclass(frozen=True)
+class Method(Generic[Request, Reply]):
+    name: str
+    request: type[Request]
+    reply: type[Reply]
+    callers: tuple[Role, ...]
+
+    @property
+    def path(self) -> str:
+        return f"/{SERVICE}/{self.name}"
+
+
+def _encode(message: BaseModel) -> bytes:
+    return message.model_dump_json().encode()
+
+
+def _chunks(content: bytes) -> Iterator[bytes]:
+    return (content[start : start + _CHUNK] for start in range(0, len(content), _CHUNK))
+
+
+@dataclass(frozen=True)
+class Body:
+    """The bytes that follow an upload's message. None is read until the handler has agreed to the message."""
+
+    _frames: AsyncIterator[bytes]
+
+    @asynccontextmanager
+    async def spooled(self, size: int) -> AsyncIterator[IO[bytes]]:
+        with tempfile.SpooledTemporaryFile(_IN_MEMORY) as file:
+            async for frame in self._frames:
+                if file.tell() + len(frame) > size:
+                    raise Refused("the upload is longer than it says")
+                file.write(frame)
+            if file.tell() < size:
+                raise Refused("the upload was cut short")
+            file.seek(0)
+            yield file
+
+
+_identity_of = lru_cache(maxsize=4096)(Identity.of)
+
+
+@asynccontextmanager
+async def _admitted(method: Method[Any, Any], context: Any) -> AsyncIterator[Identity]:
+    caller = _identity_of(context.auth_context()["x509_pem_cert"][0])
+    if caller.role not in method.callers:
+        await context.abort(grpc.StatusCode.PERMISSION_DENIED, f"the {caller.role} may not call {method.name}")
+    try:
+        yield caller
+    except Unreachable as error:
+        await context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
+    except (Refused, FedChainError) as error:
+        await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error)[:2000])
+    except ValidationError:
+        await context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"the request is not a valid {method.request.__name__}")
+
+
+class Server:
+    def __init__(self) -> None:
+        self._handlers: dict[str, Any] = {}
+
+    def answer(self, method: Method[Request, Reply], handler: Callable[[Identity, Request], Awaitable[Reply]]) -> None:
+        async def handle(request: bytes, context: Any) -> bytes:
+            async with _admitted(method, context) as caller:
+                return _encode(await handler(caller, method.request.model_validate_json(request)))
+
+        self._handlers[method.name] = grpc.unary_unary_rpc_method_handler(handle)
+
+    def stream(
+        self, method: Method[Request, Reply], handler: Callable[[Identity, Request], AsyncIterator[Reply]]
+    ) -> None:
+        async def handle(request: bytes, context: Any) -> None:
+            async with _admitted(method, context) as caller:
+                async for reply in handler(caller, method.request.model_validate_json(request)):
+                    await context.write(_encode(reply))
+
+        self._handlers[method.name] = grpc.unary_stream_rpc_method_handler(handle)
+
+    def receive(
+        self, method: Method[Request, Reply], handler: Callable[[Identity, Request, Body], Awaitable[Reply]]
+    ) -> None:
+        async def handle(frames: AsyncIterator[bytes], context: Any) -> bytes:
+            async with _admitted(method, context) as caller:
+                request = method.request.model_validate_json(await anext(frames, b""))
+                return _encode(await handler(caller, request, Body(frames)))
+
+        self._handlers[method.name] = grpc.stream_unary_rpc_method_handler(handle)
+
+    def send(self, method: Method[Request, Any], handler: Callable[[Identity, Request], Awaitable[bytes]]) -> None:
+        async def handle(request: bytes, context: Any) -> None:
+            async with _admitted(method, context) as caller:
+                for chunk in _chunks(await handler(caller, method.request.model_validate_json(request))):
+                    await context.write(chunk)
+
+        self._handlers[method.name] = grpc.unary_stream_rpc_method_handler(handle)
+
+    @asynccontextmanager
+    async def listening(self, address: str, credentials: Credentials) -> AsyncIterator[int]:
+        server = grpc.aio.server(
+            handlers=[grpc.method_handlers_generic_handler(SERVICE, self._handlers)], options=_SERVER_OPTIONS
+        )
+        tls = grpc.ssl_server_credentials([(credentials.key, credentials.certificate)], credentials.authority, True)
+        port = server.add_secure_port(address, tls)
+        await server.start()
+        try:
+            yield port
+        finally:
+            await server.stop(None)
+
+
+class Client:
+    def __init__(self, address: str, credentials: Credentials) -> None:
+        tls = grpc.ssl_channel_credentials(credentials.authority, credentials.key, credentials.certificate)
+        self._channel: Any = grpc.aio.secure_channel(address, tls, _CLIENT_OPTIONS)
+        self.address = address
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._channel.close(None)
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except grpc.aio.AioRpcError as error:
+            codes = grpc.StatusCode
+            if error.code() in (codes.FAILED_PRECONDITION, codes.PERMISSION_DENIED, codes.INVALID_ARGUMENT):
+                raise Refused(error.details()) from None
+            raise Unreachable(f"cannot reach {self.address}: {error.details()}") from None
+
+    async def call(self, method: Method[Request, Reply], request: Request) -> Reply:
+        with self._translated():
+            reply: bytes = await self._channel.unary_unary(method.path)(_encode(request), timeout=_CALL_SECONDS)
+        return method.reply.model_validate_json(reply)
+
+    async def _frames(
+        self, method: Method[Request, Any], request: Request, seconds: float | None
+    ) -> AsyncIterator[bytes]:
+        call = self._channel.unary_stream(method.path)(_encode(request), timeout=seconds)
+        try:
+            with self._translated():
+                async for frame in call:
+                    yield frame
+        finally:
+            call.cancel()
+
+    async def follow(self, method: Method[Request, Reply], request: Request) -> AsyncIterator[Reply]:
+        """An endless stream. Keepalive pings stand in for its deadline."""
+        async for frame in self._frames(method, request, None):
+            yield method.reply.model_validate_json(frame)
+        raise Unreachable(f"{self.address} ended the stream")
+
+    async def download(self, method: Method[Request, Any], request: Request) -> bytes:
+        return b"".join([frame async for frame in self._frames(method, request, _TRANSFER_SECONDS)])
+
+    async def upload(self, method: Method[Request, Reply], request: Request, content: bytes) -> Reply:
+        def frames() -> Iterator[bytes]:
+            yield _encode(request)
+            yield from _chunks(content)
+
+        with self._translated():
+            reply: bytes = await self._channel.stream_unary(method.path)(frames(), timeout=_TRANSFER_SECONDS)
+        return method.reply.model_validate_json(reply)
+
+
+async def persist(attempt: Callable[[], Awaitable[T]], on_failure: Callable[[str], None] = log.info) -> T:
+    """Repeat until it works, at most once a second. Each attempt must be harmless to repeat."""
+    pause, last = 0.05, ""
+    while True:
+        began = asyncio.get_running_loop().time()
+        try:
+            return await attempt()
+        except (Unreachable, Refused) as error:
+            if asyncio.get_running_loop().time() - began > 1:
+                pause, last = 0.05, ""
+            if str(error) != last:
+                on_failure(last := str(error))
+        await asyncio.sleep(pause)
+        pause = min(2 * pause, 1)

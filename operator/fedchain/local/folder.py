@@ -1,0 +1,75 @@
+"""A run's `--out` folder, which remembers the task so that the same command resumes it."""
+
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from fedchain.api.base import Model
+from fedchain.durable import write_file
+from fedchain.errors import FedChainError
+from fedchain.federation.results import require_room
+
+
+class _Memo(Model):
+    version: Literal[1] = 1
+    uid: str
+    settings: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+
+    @property
+    def records(self) -> Path:
+        return self.path / "records"
+
+    @contextmanager
+    def claimed(self) -> Iterator[None]:
+        require_room(self.path, self.uid())
+        try:
+            lock = FileLock(self.records / "lock").acquire(timeout=1)
+        except Timeout:
+            raise FedChainError(f"another run is using {self.path}") from None
+        with lock:
+            yield
+
+    def _memo(self) -> _Memo | None:
+        file = self.records / "run.json"
+        try:
+            return _Memo.model_validate_json(file.read_bytes()) if file.exists() else None
+        except ValidationError:
+            raise FedChainError(f"{file} is damaged, or is from a later FedChain") from None
+
+    def uid(self) -> str | None:
+        memo = self._memo()
+        return memo.uid if memo else None
+
+    def begin(self, settings: dict[str, Any]) -> str:
+        memo = _Memo(uid=str(uuid.uuid4()), settings=settings)
+        write_file(self.records / "run.json", memo.model_dump_json(indent=1).encode())
+        return memo.uid
+
+    def require_unchanged(self, settings: dict[str, Any]) -> None:
+        memo = self._memo()
+        assert memo
+        if change := next(_changes(memo.settings, settings, ""), None):
+            raise FedChainError(
+                f"{self.path} holds a task that has started, and {change}. Undo that, or choose another --out"
+            )
+
+
+def _changes(old: Any, new: Any, path: str) -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in old | new:
+            yield from _changes(old.get(key), new.get(key), f"{path}.{key}" if path else key)
+    elif old is None or new is None:
+        yield f"{path} has been {'added' if old is None else 'removed'}"
+    elif old != new:
+        yield f"{path} has changed from {old!r} to {new!r}"

@@ -1,0 +1,168 @@
+"""Play the operator's part on one machine: issue credentials, start the processes, declare the task, follow it."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fedchain.api.hospital import HospitalClient
+from fedchain.api.manifests import Manifests
+from fedchain.api.task import TrainingTask
+from fedchain.errors import FedChainError, listing
+from fedchain.federation.changes import Changes
+from fedchain.federation.director import Director
+from fedchain.federation.messages import Declaration, DeclaredTask, TaskProgress
+from fedchain.federation.publisher import run_publisher
+from fedchain.federation.records import Records
+from fedchain.federation.results import Result, gather_result, write_result
+from fedchain.federation.settings import CoordinatorSettings, EdgeSettings, HospitalSettings, PublisherSettings
+from fedchain.identity.authority import Authority
+from fedchain.identity.credentials import Role
+from fedchain.local.folder import RunFolder
+from fedchain.local.processes import Child, Processes
+from fedchain_chaincode.queries import FindTask, GetStanding
+from fedchain_chaincode.world import Caller
+
+_LOOPBACK = "127.0.0.1"
+
+
+def choose_task(manifests: Manifests, name: str | None) -> TrainingTask:
+    tasks = manifests.trainingtasks
+    if not tasks:
+        raise FedChainError("the manifests hold no TrainingTask")
+    if name is None and len(tasks) == 1:
+        name = next(iter(tasks))
+    if name not in tasks:
+        raise FedChainError(f"choose one of the tasks {listing(tasks)} with --task")
+    return tasks[name]
+
+
+@dataclass
+class LocalRun:
+    manifests: Manifests
+    task: TrainingTask
+    folder: RunFolder
+    state: Path
+    on_progress: Callable[[TaskProgress], None]
+
+    def _hospitals(self) -> list[HospitalClient]:
+        """Those that the task asks. What a cluster would wait for is an error here."""
+        spec = self.task.spec
+        if spec.consortium not in self.manifests.consortia:
+            raise FedChainError(f"TrainingTask {self.task.name}: there is no Consortium {spec.consortium}")
+        hospitals = sorted(self.manifests.selected(self.task), key=lambda each: each.name)
+        for hospital in hospitals:
+            if hospital.spec.zone not in self.manifests.meczones:
+                raise FedChainError(f"HospitalClient {hospital.name}: there is no MECZone {hospital.spec.zone}")
+        if len(hospitals) < (spec.min_hospitals or 1):
+            raise FedChainError(
+                f"{len(hospitals)} hospitals of {spec.consortium} offer the dataset {spec.dataset} and match the task; "
+                f"it needs {spec.min_hospitals or 1}"
+            )
+        if spec.suspend:
+            raise FedChainError(f"TrainingTask {self.task.name} is suspended: set spec.suspend to false")
+        return hospitals
+
+    def _settings(self, hospitals: list[HospitalClient]) -> dict[str, Any]:
+        """What must stay the same for a run to resume. A dataset may move: its hospital checks the content."""
+        return {
+            "metadata": {"name": self.task.name},
+            "spec": self.task.spec.plain(),
+            "hospitals": {each.name: {"zone": each.spec.zone} for each in hospitals},
+        }
+
+    async def run(self) -> Result:
+        hospitals = self._hospitals()
+        with self.folder.claimed():
+            records = Records(self.folder.records)
+            ledger = records.ledger(Caller(Role.OPERATOR, "local"))
+            uid = self.folder.uid()
+            task = await ledger.call(FindTask(task=uid)) if uid else None
+            if uid and task:
+                self.folder.require_unchanged(self._settings(hospitals))
+                finished = (await ledger.call(GetStanding(task=uid))).phase != "Running"
+            else:
+                uid, finished = self.folder.begin(self._settings(hospitals)), False
+            if not finished:
+                with Processes() as processes:
+                    await self._train(uid, hospitals, processes)
+            task = await ledger.call(FindTask(task=uid))
+            assert task
+            result, model = await gather_result(task, ledger, records.store)
+            write_result(self.folder.path, result, model)
+            return result
+
+    async def _train(self, uid: str, hospitals: list[HospitalClient], processes: Processes) -> None:
+        spec = self.task.spec
+        authority = Authority.kept_in(self.state / "consortia" / spec.consortium, spec.consortium)
+        listen = f"{_LOOPBACK}:0"
+
+        settings = CoordinatorSettings(listen=listen, folder=self.folder.records.resolve())
+        credentials = authority.issue(Role.COORDINATOR, spec.consortium, _LOOPBACK)
+        child = await processes.start("coordinator", "the coordinator", settings, credentials, authority)
+        coordinator = f"{_LOOPBACK}:{await child.port()}"
+
+        declared = DeclaredTask(name=self.task.name, spec=spec, hospitals=[each.name for each in hospitals])
+        changes = Changes()
+        director = Director(
+            Declaration(zones={each.name: each.spec.zone for each in hospitals}, tasks={uid: declared}), changes.notify
+        )
+        work = [asyncio.create_task(director.run(coordinator, authority.issue(Role.OPERATOR, "local")))]
+        try:
+            if spec.evaluation:
+                paths = {use: self.manifests.locate(self.task, each) for use, each in spec.evaluation.sources().items()}
+                publisher = PublisherSettings(
+                    coordinator=coordinator, task=uid, evaluation=spec.evaluation, paths=paths
+                )
+                work.append(
+                    asyncio.create_task(run_publisher(publisher, authority.issue(Role.PUBLISHER, spec.consortium)))
+                )
+            edges = {}
+            for zone in sorted({each.spec.zone for each in hospitals}):
+                edge = EdgeSettings(listen=listen, coordinator=coordinator)
+                child = await processes.start(
+                    "edge", f"the edge of {zone}", edge, authority.issue(Role.EDGE, zone, _LOOPBACK)
+                )
+                edges[zone] = f"{_LOOPBACK}:{await child.port()}"
+            trainers = [await self._start_hospital(each, uid, edges, authority, processes) for each in hospitals]
+
+            following = asyncio.create_task(self._follow(uid, director, changes, trainers))
+            leaving = {each.title: asyncio.create_task(each.watch()) for each in processes.children}
+            work += [following, *leaving.values()]
+            for next_done in asyncio.as_completed(work):
+                await next_done
+                if following.done():
+                    following.result()
+                    # Hospitals tidy their state as they leave.
+                    await asyncio.wait([leaving[each.title] for each in trainers], timeout=2)
+                    return
+        finally:
+            for each in work:
+                each.cancel()
+            await asyncio.gather(*work, return_exceptions=True)
+
+    async def _start_hospital(
+        self, hospital: HospitalClient, uid: str, edges: dict[str, str], authority: Authority, processes: Processes
+    ) -> Child:
+        dataset = hospital.dataset(self.task.spec.dataset)
+        assert dataset
+        settings = HospitalSettings(
+            edge=edges[hospital.spec.zone],
+            task=uid,
+            dataset=dataset,
+            path=self.manifests.locate(hospital, dataset),
+            state=(self.state / "hospitals" / hospital.name).resolve(),
+        )
+        return await processes.start(
+            "hospital", hospital.name, settings, authority.issue(Role.APPLICANT, hospital.name)
+        )
+
+    async def _follow(self, uid: str, director: Director, changes: Changes, hospitals: list[Child]) -> None:
+        async for progress in changes.follow(lambda: director.progress.get(uid)):
+            if progress.stuck:
+                details = [f"\n  at {each.title}: {said}" for each in hospitals if (said := each.said())]
+                raise FedChainError(progress.message + "".join(details))
+            self.on_progress(progress)
+            if progress.phase in ("Succeeded", "Failed"):
+                return
