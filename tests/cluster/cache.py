@@ -1,0 +1,73 @@
+"""What image builds would fetch from the internet, fetched before the cluster is cut off from it."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from importlib import metadata
+from pathlib import Path
+
+from tests.cluster.programs import REPOSITORY, ClusterError, run
+
+PYTHON = (3, 11)
+DEBIAN_RELEASE = "bookworm"
+DEBIAN_PACKAGES = "ca-certificates,netbase,python-is-python3,python3,python3-pip,python3-venv,tzdata"
+
+
+def folder() -> Path:
+    """Safe to delete whenever no cluster is running."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "fedchain", "cluster")
+
+
+@contextmanager
+def locked(name: str) -> Iterator[None]:
+    """Several clusters may start at once."""
+    folder().mkdir(parents=True, exist_ok=True)
+    with (folder() / f"{name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
+def base_filesystem() -> Path:
+    """A tar file of Debian with Python, to stand in for python:3.11-slim."""
+
+    def make(target: Path) -> None:
+        # In a mount namespace, an interrupted bootstrap leaves nothing mounted.
+        bootstrap = ["unshare", "--mount", "mmdebstrap", "--variant=apt", f"--include={DEBIAN_PACKAGES}"]
+        run(*bootstrap, DEBIAN_RELEASE, target / "root.tar")
+
+    return _cached("base", f"{DEBIAN_RELEASE} {DEBIAN_PACKAGES}", make) / "root.tar"
+
+
+def wheelhouse() -> Path:
+    """A wheel of everything that the images install, made again when pyproject.toml's requirements change."""
+    if sys.version_info[:2] != PYTHON:
+        raise ClusterError("the images run Python {}.{}, so their wheels must be fetched by it too".format(*PYTHON))
+    script, project = REPOSITORY / "images" / "requirements.py", REPOSITORY / "pyproject.toml"
+    requirements = run(sys.executable, script, project, "build", "operator", "training").splitlines()
+    try:
+        # Left to itself, pip takes a CUDA build of several gigabytes.
+        requirements.append(f"torch=={metadata.version('torch')}")
+    except metadata.PackageNotFoundError:
+        raise ClusterError("torch is not installed here; run this from the project's virtual environment") from None
+
+    def make(target: Path) -> None:
+        run(sys.executable, "-m", "pip", "wheel", "--quiet", f"--wheel-dir={target}", *requirements)
+
+    return _cached("wheelhouse", "\n".join(sorted(requirements)), make)
+
+
+def _cached(kind: str, recipe: str, make: Callable[[Path], None]) -> Path:
+    target = folder() / f"{kind}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
+    with locked(kind):
+        if not target.exists():
+            print(f"cluster: making {target}", file=sys.stderr)
+            partial = folder() / f"{kind}.partial"
+            shutil.rmtree(partial, ignore_errors=True)
+            partial.mkdir()
+            make(partial)
+            partial.rename(target)
+    return target
