@@ -36,8 +36,10 @@ def base_filesystem() -> Path:
 
     def make(target: Path) -> None:
         # In a mount namespace, an interrupted bootstrap leaves nothing mounted.
-        bootstrap = ["unshare", "--mount", "mmdebstrap", "--variant=apt", f"--include={DEBIAN_PACKAGES}"]
-        run(*bootstrap, DEBIAN_RELEASE, target / "root.tar")
+        # mount would also keep its notes in the host's /run.
+        isolated = ["unshare", "--mount", "env", f"LIBMOUNT_UTAB={target / 'utab'}"]
+        options = ["--variant=apt", f"--include={DEBIAN_PACKAGES}"]
+        run(*isolated, "mmdebstrap", *options, DEBIAN_RELEASE, target / "root.tar")
 
     return _cached("base", f"{DEBIAN_RELEASE} {DEBIAN_PACKAGES}", make) / "root.tar"
 
