@@ -37,7 +37,7 @@ for _dialect in (_Loader, _Dumper):
     _dialect.add_implicit_resolver(_BOOL, re.compile("^[yYnN]$"), list("yYnN"))
     _dialect.add_implicit_resolver(_FLOAT, re.compile(r"^[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789"))
 _Loader.add_constructor(_FLOAT, _number)
-_Loader.add_constructor("tag:yaml.org,2002:timestamp", lambda loader, node: loader.construct_yaml_str(node))
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.yaml_constructors["tag:yaml.org,2002:str"])
 
 
 def load_all(content: bytes) -> list[Any]:
@@ -55,4 +55,4 @@ def load_all(content: bytes) -> list[Any]:
 
 
 def dump_all(documents: Iterable[Any]) -> str:
-    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=120)
+    return yaml.dump_all(documents, Dumper=_Dumper, sort_keys=False, width=120)

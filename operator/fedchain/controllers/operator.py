@@ -80,12 +80,12 @@ async def run_operator(settings: OperatorSettings) -> None:
     kopf.on.login(registry=registry)(kopf.login_with_service_account)
     for selector in (*((GROUP, VERSION, kind.plural) for kind in KINDS.values()), *_CHILDREN, *_STORAGE):
         kopf.index(*selector, id="watched", registry=registry)(dispatcher.watched)  # type: ignore[arg-type]
-        kopf.on.event(*selector, registry=registry)(dispatcher.changed)  # type: ignore[arg-type]
+        kopf.on.event(*selector, registry=registry)(dispatcher.changed)
     await kopf.operator(
         registry=registry,
         settings=options,
         standalone=True,
-        identity="fedchain",
+        identity="fedchain",  # type: ignore[arg-type]
         clusterwide=not settings.watch_namespaces,
         namespaces=settings.watch_namespaces,
         liveness_endpoint=_HEALTH,

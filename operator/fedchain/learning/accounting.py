@@ -13,8 +13,9 @@ from scipy.optimize import brentq
 from fedchain.errors import FedChainError
 
 _ORDERS = np.r_[np.arange(1.25, 8, 0.25), np.unique(np.geomspace(8, 1024, 48).round())]
-# The numerical accountant's grid grows with steps and precision; past this, Rényi accounting alone is used.
+# The numerical accountant's grid grows with steps and precision; past these, Rényi accounting alone is used.
 _MAX_GRID = 4e6
+_MAX_TIGHT = 30
 _PRECISION = 0.005
 _NOISE_RANGE = (0.2, 1e6)
 
@@ -45,8 +46,8 @@ class Mechanism:
 @lru_cache(maxsize=256)
 def _tight_epsilon(mechanism: Mechanism, steps: int, delta: float) -> float:
     bound = mechanism.quick_epsilon(steps, delta)
-    error = max(_PRECISION * min(bound, 100), 1e-4)
-    if 2 * (2 * bound + 3) * math.sqrt(steps * math.log(12_000 / delta) / 2) / error > _MAX_GRID:
+    error = max(_PRECISION * bound, 1e-4)
+    if bound > _MAX_TIGHT or 2 * (2 * bound + 3) * math.sqrt(steps * math.log(12_000 / delta) / 2) / error > _MAX_GRID:
         return bound
     accountant = PRVAccountant()
     accountant.history = [(mechanism.noise_multiplier, mechanism.sample_rate, steps)]

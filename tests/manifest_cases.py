@@ -1,0 +1,69 @@
+"""Manifests that both `fedchain run` and a real API server must refuse, or take."""
+
+HEAD = "apiVersion: fedchain.io/v1alpha1\nkind: {}\nmetadata: {{name: {}}}\nspec: {{{}}}\n"
+
+
+def _task(extra="", name="study", model="{name: ecg}"):
+    return HEAD.format("TrainingTask", name, f"consortium: cardio, dataset: ecg, model: {model}, {extra}")
+
+
+def _hospital(dataset="format: WFDB, trial: true", extra=""):
+    return HEAD.format(
+        "HospitalClient", "st-mary", f"zone: north, datasets: [{{name: ecg, path: data, {dataset}}}], {extra}"
+    )
+
+
+BUDGET = "budget: {epsilon: 3, delta: 1e-5, unit: Example}"
+
+TAKEN = [
+    HEAD.format("Consortium", "cardio", ""),
+    "apiVersion: fedchain.io/v1alpha1\nkind: Consortium\nmetadata: {name: bare}\n",
+    HEAD.format("MECZone", "north", "consortium: cardio, nodeSelector: {zone: north}"),
+    _hospital(),
+    _hospital(f"format: WFDB, {BUDGET}"),
+    _hospital(extra="resources: {limits: {nvidia.com/gpu: 1, memory: 2Gi}, requests: {cpu: 500m}}"),
+    _hospital(extra="tolerations: [{operator: Exists}, {key: gpu, value: big, effect: NoSchedule}]"),
+    _task(),
+    _task("privacy: {epsilon: 0.5, delta: 1e-5, unit: Example}, encryption: {scheme: None}"),
+    _task("privacy: {enabled: false}, rounds: 3.0, evaluation: null"),
+    _task('classes: ["N", "No", "1"], strategy: {name: FedAvgM, momentum: 0}'),
+    _task("hospitalSelector: {matchExpressions: [{key: tier, operator: In, values: [a]}]}"),
+]
+
+# Each with words that both refusals must hold.
+REFUSED = [
+    (_task("round: 3"), "spec.round"),
+    (_task("privacy: {epsilom: 3}"), "spec.privacy.epsilom"),
+    (_task("min_hospitals: 3"), "min_hospitals"),
+    (_task("rounds: 0"), "spec.rounds"),
+    (_task("rounds: 2.5"), "spec.rounds"),
+    (_task('rounds: "3"'), "spec.rounds"),
+    (_task("rounds: 3, rounds: 4"), "rounds"),
+    (_task("privacy: {epsilon: 0}"), "spec.privacy.epsilon"),
+    (_task("privacy: {epsilon: .nan}"), "nan"),
+    (_task("privacy: {delta: 1}"), "spec.privacy.delta"),
+    (_task("privacy: {unit: patient}"), "spec.privacy.unit"),
+    (_task("classes: [N, S]"), "spec.classes[0]"),
+    (_task("encryption: {scheme: BFV}"), "BFV and CKKS are not available yet"),
+    (_task("rewards: {pool: 5000}"), "rewards are not available yet"),
+    (_task(model="{name: resnet50}"), "resnet50"),
+    (_task("strategy: {name: FedYogi}"), "FedYogi"),
+    (_task("strategy: {name: FedAvg, momentum: 0.9}"), "momentum applies only to FedAvgM"),
+    (_task("privacy: {enabled: false}, training: {clipNorm: 1}"), "clipNorm applies only with privacy"),
+    (_task("evaluation: {}"), "evaluation needs"),
+    (_task("evaluation: {test: {format: Table, path: x}}"), "a Table needs label"),
+    (_task("hospitalSelector: {matchExpressions: [{key: tier, operator: In}]}"), "need values"),
+    (_task(name="my.study"), "metadata.name"),
+    (_task(name="s" * 64), "metadata.name"),
+    (HEAD.format("MECZone", "north", ""), "spec.consortium"),
+    (HEAD.format("Consortium", "cardio", "ledger: {type: Fabric}"), "Fabric"),
+    (HEAD.format("Consortium", "cardio", "storage: {size: lots}"), "spec.storage.size"),
+    (_hospital("format: WFDB"), "either a budget or"),
+    (_hospital(f"format: WFDB, trial: true, {BUDGET}"), "either a budget or"),
+    (_hospital("format: DICOM, trial: true"), "DICOM"),
+    (_hospital("format: WFDB, trial: true, label: x"), "apply only to a Table"),
+    (_hospital("format: WFDB, budget: {epsilon: 3}"), "budget.delta"),
+    (_hospital("format: WFDB, trial: true}, {name: ecg, path: x, format: WFDB, trial: true"), "the same name"),
+    (_hospital(extra="tolerations: [{value: x}]"), "a toleration takes a key"),
+    (_hospital(extra="securityContext: {runAsUser: 0}"), "runAsUser"),
+]

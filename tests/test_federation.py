@@ -1,0 +1,246 @@
+import asyncio
+import hashlib
+import logging
+import random
+import shutil
+from contextlib import aclosing
+from dataclasses import replace
+from functools import wraps
+
+import pytest
+
+from fedchain.federation import messages as m
+from fedchain.federation import protocol
+from fedchain.federation.coordinator import start
+from fedchain.federation.hospital import client
+from fedchain.federation.transport import Client, Unreachable
+from fedchain.identity.authority import Authority
+from fedchain.identity.credentials import Role, load_key, new_key
+from fedchain_chaincode.records import Receipt, SignedReceipt
+from fedchain_chaincode.signatures import sign
+from fedchain_chaincode.world import Refused
+from tests import samples
+from tests.federation import running
+
+OFF = {"enabled": False}
+PRIVATE = {"budget": {"epsilon": 3, "delta": 1e-5, "unit": "Patient"}, "oneRecordPerPatient": True}
+
+
+def in_a_loop(test):
+    return wraps(test)(lambda *arguments, **fixtures: asyncio.run(test(*arguments, **fixtures)))
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.setattr(client, "_RECONSIDER_SECONDS", 0.3)
+    monkeypatch.setattr(start, "_GRACE_SECONDS", 0.2)
+    samples.write_tables(tmp_path)
+    return tmp_path
+
+
+@in_a_loop
+async def test_a_private_task_learns_although_a_hospital_lacks_a_class(folder):
+    samples.write_table(folder / "b.csv", classes=["well"])
+    async with running(folder, dataset=PRIVATE, rounds=10) as federation:
+        result, _ = await federation.finished()
+    assert result.phase == "Succeeded"
+    assert [each.accepted for each in result.rounds] == [["a", "b", "c"]] * 10
+    assert result.test.accuracy > 0.8
+    assert all(0.98 < each.epsilon <= 1 for each in result.hospitals.values())
+
+
+@pytest.mark.parametrize("seed", range(3))
+@in_a_loop
+async def test_restarting_any_part_changes_no_bit_of_the_model(folder, seed):
+    options = {"privacy": OFF, "rounds": 40, "training": {"batchSize": 32}, "model": {"name": "mlp"}}
+    async with running(folder, **options) as federation:
+        _, undisturbed = await federation.finished()
+    chance, victims = random.Random(seed), ["coordinator", "north", "south", "a", "c", "director"]
+    async with running(folder, **options) as federation:
+        for count, victim in enumerate(chance.sample(victims, len(victims))):
+            await federation.until(lambda progress, count=count: progress.round > 3 * count)
+            await asyncio.sleep(chance.uniform(0, 0.03))
+            await federation.stop(victim)
+            await federation.start(victim)
+        result, model = await federation.finished()
+    assert model == undisturbed
+    assert len({each.steps for each in result.hospitals.values()}) == 1
+
+
+@in_a_loop
+async def test_a_sum_is_rebuilt_from_saved_updates_when_the_whole_hub_restarts(folder):
+    async with running(folder, rounds=40) as federation:
+        await federation.until(lambda progress: progress.round >= 1)
+        await federation.stop("c")
+        # North's sum reaches the ledger and the coordinator, while the round waits for south.
+        await asyncio.sleep(1)
+        for action in (federation.stop, federation.start):
+            for name in ("coordinator", "north"):
+                await action(name)
+        await federation.start("c")
+        result, _ = await federation.finished()
+    assert [each.accepted for each in result.rounds] == [["a", "b", "c"]] * 40
+    assert len({each.steps for each in result.hospitals.values()}) == 1
+
+
+@in_a_loop
+async def test_a_task_waits_unspent_for_bad_data_to_be_put_right_and_can_be_edited(folder, caplog):
+    caplog.set_level(logging.INFO)
+    good = (folder / "b.csv").read_text()
+    (folder / "b.csv").write_text(good + "1,Mrs Smith,3,ill\n")
+    async with running(folder, dataset=PRIVATE) as federation:
+        progress = await federation.until(lambda progress: progress.stuck)
+        assert (progress.phase, progress.epsilon) == ("Pending", None)
+        assert "b declined: b.csv: column 'pressure' holds" in progress.message
+        assert "Smith" not in progress.model_dump_json() + caplog.text
+        assert "line 202: 'Mrs Smith'" in federation.details[0]
+        federation.edit(rounds=2)
+        (folder / "b.csv").write_text(good)
+        result, _ = await federation.finished()
+    assert len(result.rounds) == 2
+
+
+@pytest.mark.parametrize("options", [{}, {"evaluation": None, "classes": ["ill", "well"]}], ids=["evaluation", "none"])
+@in_a_loop
+async def test_the_hospital_whose_columns_differ_is_named(folder, options):
+    samples.write_table(folder / "a.csv", columns=("age", "height", "pulse"))
+    async with running(folder, **options) as federation:
+        progress = await federation.until(lambda progress: progress.stuck)
+    assert (
+        progress.message == "a declined: its data differs from the task's: "
+        "it lacks the column 'pressure', and it adds the column 'height'"
+    )
+
+
+@in_a_loop
+async def test_bad_test_data_stops_the_task_before_it_starts(folder):
+    samples.write_table(folder / "test.csv", columns=("age", "pulse"))
+    async with running(folder) as federation:
+        progress = await federation.until(lambda progress: progress.stuck)
+    assert (progress.phase, progress.reason) == ("Pending", "BadEvaluationData")
+    assert "lacks the column 'pressure'" in progress.message
+
+
+@in_a_loop
+async def test_without_evaluation_data_the_hospitals_release_one_noised_score(folder):
+    for seed, name in enumerate("abc"):
+        samples.write_table(folder / f"{name}.csv", 4000, seed)
+    async with running(folder, dataset=PRIVATE, evaluation=None, classes=["ill", "well"]) as federation:
+        result, _ = await federation.finished()
+    assert [each.validation for each in result.rounds] == [None] * 5
+    assert result.test.noised
+    assert result.test.accuracy > 0.85
+    assert 1000 < sum(result.test.examples.values()) < 1400
+
+
+@in_a_loop
+async def test_suspend_and_a_late_hospital_and_one_that_leaves(folder):
+    async with running(folder, without=["c"], minHospitals=2, rounds=80, privacy=OFF) as federation:
+        await federation.until(lambda progress: progress.round >= 1)
+        federation.edit(suspend=True)
+        paused = (await federation.until(lambda progress: progress.phase == "Suspended")).round
+        await federation.start("c")
+        await asyncio.sleep(1)
+        assert federation.progress.round <= paused + 1
+        federation.edit(suspend=False)
+        await federation.until(lambda progress: progress.round > paused + 5)
+        await federation.stop("a")
+        del federation.zones["a"]
+        federation.edit()
+        result, _ = await federation.finished()
+    members = ["".join(each.accepted) for each in result.rounds if each.verdict == "Committed"]
+    assert list(dict.fromkeys(members)) == ["ab", "abc", "bc"]
+    assert len(members) >= 79
+
+
+@in_a_loop
+async def test_a_hospital_that_lost_its_state_does_not_train_again(folder):
+    async with running(folder, rounds=200) as federation:
+        await federation.until(lambda progress: progress.round >= 2)
+        await federation.stop("a")
+        shutil.rmtree(folder / "state/a")
+        await federation.start("a")
+        progress = await federation.until(lambda progress: progress.stuck)
+    assert "a declined: the ledger shows steps" in progress.message
+
+
+@in_a_loop
+async def test_a_task_that_diverges_fails_with_the_cause(folder):
+    async with running(folder, training={"learningRate": 1000}, privacy={"epsilon": 0.01}) as federation:
+        result, _ = await federation.finished()
+    assert result.phase == "Failed"
+    assert "lower training.learningRate" in result.message
+
+
+@pytest.mark.parametrize(
+    ("content", "words"),
+    [(b"junk", "not a plain update"), (bytes(10_000), "larger than the model")],
+    ids=["junk", "large"],
+)
+@in_a_loop
+async def test_a_bad_update_is_named_and_the_round_goes_on(folder, content, words):
+    async with running(folder, without=["b"], rounds=1) as federation:
+        credentials = await client.enrol(
+            federation.addresses["north"], federation.authority.issue(Role.APPLICANT, "b"), new_key()
+        )
+        async with (
+            Client(federation.addresses["north"], credentials) as edge,
+            aclosing(edge.follow(protocol.FOLLOW_TASK, m.About(task=federation.uid))) as views,
+        ):
+            while not (view := await anext(views)).assignment:
+                if view.offer:
+                    answer = m.Acceptance(
+                        layout={"format": "Table", "columns": ["age", "pressure", "pulse"]},
+                        examples=5,
+                        patients=5,
+                        trial=True,
+                    )
+                    await edge.call(
+                        protocol.REPORT, m.Report(task=federation.uid, offer=view.offer.digest(), answer=answer)
+                    )
+
+            def upload(name):
+                receipt = Receipt(
+                    task=federation.uid,
+                    round=1,
+                    hospital=name,
+                    checkpoint=view.assignment.checkpoint,
+                    update=hashlib.sha256(content).hexdigest(),
+                    steps=1,
+                )
+                signed = SignedReceipt(receipt=receipt, signature=sign(load_key(credentials.key), receipt))
+                return edge.upload(protocol.SEND_UPDATE, m.Upload(signed=signed, size=len(content)), content)
+
+            with pytest.raises(Refused, match="another hospital"):
+                await upload("a")
+            await upload("b")
+        (only,) = (await federation.finished())[0].rounds
+    assert (only.accepted, only.rejected) == (["a", "c"], ["b"])
+    assert words in only.reasons[0]
+
+
+@in_a_loop
+async def test_only_members_get_in_and_each_only_in_its_role(folder):
+    async with running(folder, without="abc") as federation:
+        await federation.until(lambda progress: progress.reason == "WaitingForHospitals")
+        issue, addresses = federation.authority.issue, federation.addresses
+        application = m.Application(hospital="a", public_key="04")
+
+        async def call(server, credentials, method, request):
+            async with Client(addresses[server], credentials) as channel:
+                return await channel.call(method, request)
+
+        foreign = replace(
+            Authority.create("cardio").issue(Role.APPLICANT, "a"), authority=federation.authority.root.certificate
+        )
+        with pytest.raises(Unreachable):
+            await call("north", foreign, protocol.ENROL, application)
+        for server, credentials, method, request, words in [
+            ("coordinator", issue(Role.HOSPITAL, "a"), protocol.DECLARE, m.Declaration(), "may not call Declare"),
+            ("north", issue(Role.HOSPITAL, "a"), protocol.ENROL, application, "may not call Enrol"),
+            ("north", issue(Role.APPLICANT, "b"), protocol.ENROL, application, "cannot enrol a"),
+            ("south", issue(Role.APPLICANT, "a"), protocol.ENROL, application, "not a hospital of the zone south"),
+            ("north", issue(Role.APPLICANT, "a"), protocol.ENROL, application, "not a P-256 point"),
+        ]:
+            with pytest.raises(Refused, match=words):
+                await call(server, credentials, method, request)
