@@ -153,7 +153,8 @@ spec:
                     enum:
                     - Embedded
                 type: object
-                default: {}
+                default:
+                  type: Embedded
               store:
                 properties:
                   type:
@@ -163,7 +164,8 @@ spec:
                     enum:
                     - Folder
                 type: object
-                default: {}
+                default:
+                  type: Folder
               storage:
                 properties:
                   size:
@@ -177,10 +179,17 @@ spec:
                     type: string
                     description: 'Default: the cluster''s default class.'
                 type: object
-                default: {}
+                default:
+                  size: 5Gi
                 description: The coordinator's volume, which outlives the Consortium.
             type: object
-            default: {}
+            default:
+              ledger:
+                type: Embedded
+              store:
+                type: Folder
+              storage:
+                size: 5Gi
           status:
             properties:
               observedGeneration:

@@ -255,7 +255,8 @@ spec:
                     type: string
                     description: 'Default: the cluster''s default class.'
                 type: object
-                default: {}
+                default:
+                  size: 5Gi
                 description: The state volume, with the hospital's key and privacy spend. It outlives the HospitalClient.
             required:
             - zone

@@ -156,6 +156,7 @@ spec:
                     exclusiveMinimum: true
                     maximum: 1000
                     type: number
+                    description: In the first round. It falls in a straight line over the rounds.
                     minimum: 0
                   clipNorm:
                     maximum: 1000
@@ -176,13 +177,14 @@ spec:
                     exclusiveMaximum: true
                     minimum: 0
                     type: number
-                    description: FedAvgM's share of the last round's movement that is kept.
+                    description: 'FedAvgM''s share of the last round''s movement that is kept. Default: 0.7.'
                     maximum: 1
                 type: object
                 x-kubernetes-validations:
                 - message: momentum applies only to FedAvgM
                   rule: self.name == 'FedAvgM' || !has(self.momentum)
-                default: {}
+                default:
+                  name: FedAvgM
               privacy:
                 properties:
                   enabled:
@@ -208,7 +210,11 @@ spec:
                     - Example
                     type: string
                 type: object
-                default: {}
+                default:
+                  enabled: true
+                  epsilon: 1.0
+                  delta: 1.0e-05
+                  unit: Patient
               encryption:
                 properties:
                   scheme:
@@ -223,7 +229,8 @@ spec:
                 x-kubernetes-validations:
                 - message: 'the schemes BFV and CKKS are not available yet: use None'
                   rule: self.scheme == 'None'
-                default: {}
+                default:
+                  scheme: None
               rewards:
                 properties:
                   pool:
@@ -427,30 +434,44 @@ spec:
         - message: metadata.name must be at most 63 lower-case letters, digits and dashes
           rule: self.metadata.name.size() <= 63 && self.metadata.name.matches('^[a-z0-9]([-a-z0-9]*[a-z0-9])?$')
         - message: spec.consortium cannot change once the task has started
-          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?consortium == oldSelf.spec.?consortium'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.consortium) == has(oldSelf.spec.consortium)
+            && (!has(self.spec.consortium) || self.spec.consortium == oldSelf.spec.consortium))'
         - message: spec.dataset cannot change once the task has started
-          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?dataset == oldSelf.spec.?dataset'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.dataset) == has(oldSelf.spec.dataset)
+            && (!has(self.spec.dataset) || self.spec.dataset == oldSelf.spec.dataset))'
         - message: spec.hospitalSelector cannot change once the task has started
-          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?hospitalSelector == oldSelf.spec.?hospitalSelector'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.hospitalSelector) == has(oldSelf.spec.hospitalSelector)
+            && (!has(self.spec.hospitalSelector) || self.spec.hospitalSelector == oldSelf.spec.hospitalSelector))'
         - message: spec.minHospitals cannot change once the task has started
-          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?minHospitals == oldSelf.spec.?minHospitals'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.minHospitals) == has(oldSelf.spec.minHospitals)
+            && (!has(self.spec.minHospitals) || self.spec.minHospitals == oldSelf.spec.minHospitals))'
         - message: spec.model cannot change once the task has started
-          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?model == oldSelf.spec.?model'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.model) == has(oldSelf.spec.model)
+            && (!has(self.spec.model) || self.spec.model == oldSelf.spec.model))'
         - message: spec.classes cannot change once the task has started
-          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?classes == oldSelf.spec.?classes'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.classes) == has(oldSelf.spec.classes)
+            && (!has(self.spec.classes) || self.spec.classes == oldSelf.spec.classes))'
         - message: spec.rounds cannot change once the task has started
-          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?rounds == oldSelf.spec.?rounds'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.rounds) == has(oldSelf.spec.rounds)
+            && (!has(self.spec.rounds) || self.spec.rounds == oldSelf.spec.rounds))'
         - message: spec.training cannot change once the task has started
-          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?training == oldSelf.spec.?training'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.training) == has(oldSelf.spec.training)
+            && (!has(self.spec.training) || self.spec.training == oldSelf.spec.training))'
         - message: spec.strategy cannot change once the task has started
-          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?strategy == oldSelf.spec.?strategy'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.strategy) == has(oldSelf.spec.strategy)
+            && (!has(self.spec.strategy) || self.spec.strategy == oldSelf.spec.strategy))'
         - message: spec.privacy cannot change once the task has started
-          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?privacy == oldSelf.spec.?privacy'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.privacy) == has(oldSelf.spec.privacy)
+            && (!has(self.spec.privacy) || self.spec.privacy == oldSelf.spec.privacy))'
         - message: spec.encryption cannot change once the task has started
-          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?encryption == oldSelf.spec.?encryption'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.encryption) == has(oldSelf.spec.encryption)
+            && (!has(self.spec.encryption) || self.spec.encryption == oldSelf.spec.encryption))'
         - message: spec.rewards cannot change once the task has started
-          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?rewards == oldSelf.spec.?rewards'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.rewards) == has(oldSelf.spec.rewards)
+            && (!has(self.spec.rewards) || self.spec.rewards == oldSelf.spec.rewards))'
         - message: spec.evaluation cannot change once the task has started
-          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?evaluation == oldSelf.spec.?evaluation'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.evaluation) == has(oldSelf.spec.evaluation)
+            && (!has(self.spec.evaluation) || self.spec.evaluation == oldSelf.spec.evaluation))'
         - message: spec.seed cannot change once the task has started
-          rule: '!oldSelf.?status.?startedAt.hasValue() || self.spec.?seed == oldSelf.spec.?seed'
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.seed) == has(oldSelf.spec.seed)
+            && (!has(self.spec.seed) || self.spec.seed == oldSelf.spec.seed))'

@@ -35,7 +35,8 @@ def _structural(node: Schema, definitions: Schema) -> Schema:
         del node["additionalProperties"]
         node["properties"] = {name: _structural(each, definitions) for name, each in node["properties"].items()}
         if "default" in node:
-            node["default"] = {}
+            # Rules are checked against a default as it stands, so it must spell out its fields' own defaults.
+            node["default"] = {name: each["default"] for name, each in node["properties"].items() if "default" in each}
     for inner in ("items", "additionalProperties"):
         if inner in node:
             node[inner] = _structural(node[inner], definitions)
@@ -93,7 +94,7 @@ def _rows(node: Schema, path: str) -> Iterator[str]:
         if name == "metadata":
             continue
         inner, suffix = (field["items"], "[]") if "items" in field else (field, "")
-        default = f"`{json.dumps(field['default'])}`" if field.get("default", {}) != {} else ""
+        default = f"`{json.dumps(field['default'])}`" if "default" in field and "properties" not in field else ""
         rules = [f"Rule: {rule['message']}." for rule in inner.get("x-kubernetes-validations", ())]
         notes = " ".join([field.get("description", ""), *rules]).strip()
         required = name in node.get("required", ())

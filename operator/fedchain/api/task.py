@@ -32,6 +32,7 @@ class Training(Model):
     batch_size: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
     """Expected examples in a step."""
     learning_rate: Annotated[float, Field(gt=0, le=1000)] | None = None
+    """In the first round. It falls in a straight line over the rounds."""
     clip_norm: Annotated[float, Field(ge=0.001, le=1000)] | None = None
     """The bound on one patient's, or one example's, gradient."""
 
@@ -39,7 +40,7 @@ class Training(Model):
 class StrategySpec(Model):
     name: Literal["FedAvg", "FedAvgM"] = "FedAvgM"
     momentum: Annotated[float, Field(ge=0, lt=1)] | None = None
-    """FedAvgM's share of the last round's movement that is kept."""
+    """FedAvgM's share of the last round's movement that is kept. Default: 0.7."""
 
     rules = (Rule("self.name == 'FedAvgM' || !has(self.momentum)", "momentum applies only to FedAvgM"),)
 
@@ -121,8 +122,10 @@ class TaskStatus(Status):
 
 
 def _fixed_once_started(field: str) -> Rule:
+    new, old = f"self.spec.{field}", f"oldSelf.spec.{field}"
+    same = f"has({new}) == has({old}) && (!has({new}) || {new} == {old})"
     return Rule(
-        f"!oldSelf.?status.?startedAt.hasValue() || self.spec.?{field} == oldSelf.spec.?{field}",
+        f"!has(oldSelf.status) || !has(oldSelf.status.startedAt) || ({same})",
         f"spec.{field} cannot change once the task has started",
     )
 

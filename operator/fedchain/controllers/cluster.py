@@ -26,7 +26,7 @@ class Rejected(Exception):
 
 class Cluster:
     def __init__(self) -> None:
-        kubernetes.config.load_config()
+        kubernetes.config.load_incluster_config()
         # Every kind is known, so there is nothing to discover.
         self._client = kubernetes.dynamic.DynamicClient(kubernetes.client.ApiClient(), discoverer=lambda *_: None)
 

@@ -7,15 +7,16 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 from opacus.accountants import PRVAccountant
-from opacus.accountants.analysis import rdp
+from opacus.accountants.analysis import gdp, rdp
 from scipy.optimize import brentq
 
 from fedchain.errors import FedChainError
 
-_ORDERS = np.r_[np.arange(1.25, 8, 0.25), np.unique(np.geomspace(8, 1024, 48).round())]
+_ORDERS = np.r_[1.25, 1.5, 2.5, np.unique(np.geomspace(2, 1024, 28).round())]
 # The numerical accountant's grid grows with steps and precision; past these, Rényi accounting alone is used.
 _MAX_GRID = 4e6
 _MAX_TIGHT = 30
+_MAX_TRIES = 20
 _PRECISION = 0.005
 _NOISE_RANGE = (0.2, 1e6)
 
@@ -60,27 +61,30 @@ def _tight_epsilon(mechanism: Mechanism, steps: int, delta: float) -> float:
 
 
 def calibrate(epsilon: float, delta: float, sample_rate: float, steps: int) -> Mechanism:
-    """About the least noise with which all the steps together spend at most ε."""
-
-    def noise_for(quick_target: float) -> Mechanism:
-        def excess(log_noise: float) -> float:
-            return Mechanism(math.exp(log_noise), sample_rate).quick_epsilon(steps, delta) - quick_target
-
-        low, high = map(math.log, _NOISE_RANGE)
-        if excess(high) > 0:
-            raise FedChainError(f"no noise reaches ε = {epsilon:g} at δ = {delta:g}; raise either")
-        root = low if excess(low) <= 0 else brentq(excess, low, high, xtol=2e-4) + 5e-4
-        return Mechanism(float(f"{math.exp(root):.6g}"), sample_rate)
-
-    # The quick bound is always safe. The tight one is slow, so it only says how far to move the quick one's target.
-    safe = candidate = noise_for(epsilon)
-    target = epsilon
-    for _ in range(5):
-        spent = candidate.epsilon(steps, delta)
-        if spent <= epsilon and candidate.noise_multiplier <= safe.noise_multiplier:
-            safe = candidate
-        if 0.99 * epsilon <= spent <= epsilon or not spent:
+    """Noise with which all the steps together spend at most ε, and at least 99% of it where that can be reached."""
+    too_little, enough = _NOISE_RANGE
+    noise, safe = min(max(_estimate(epsilon, delta, sample_rate, steps), too_little), enough), None
+    # Each try is slow, so aim by the rule that ε falls about as fast as the noise rises, and bisect if that overshoots.
+    for attempt in range(_MAX_TRIES):
+        mechanism = Mechanism(float(f"{noise:.6g}"), sample_rate)
+        spent = mechanism.epsilon(steps, delta)
+        if spent <= epsilon:
+            safe, enough = mechanism, noise
+        else:
+            too_little = noise
+        if 0.99 * epsilon <= spent <= epsilon or enough < 1.001 * too_little:
             break
-        target *= 0.996 * epsilon / spent
-        candidate = noise_for(target)
+        noise *= (spent / (0.995 * epsilon)) ** (1 / (1.1 + 1 / noise**2))
+        if attempt > 3 or not too_little < noise < enough:
+            noise = math.sqrt(too_little * enough)
+    if not safe:
+        raise FedChainError(f"no noise reaches ε = {epsilon:g} at δ = {delta:g}; raise either")
     return safe
+
+
+def _estimate(epsilon: float, delta: float, sample_rate: float, steps: int) -> float:
+    """A first guess, from the central limit theorem of Gaussian differential privacy."""
+    mu = brentq(lambda mu: gdp.delta_eps_mu(eps=epsilon, mu=mu) - delta, 1e-6, 50)
+    if sample_rate == 1:
+        return float(math.sqrt(steps) / mu)
+    return 1 / math.sqrt(math.log1p((mu / sample_rate) ** 2 / steps))

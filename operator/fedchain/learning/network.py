@@ -1,10 +1,13 @@
 """The built-in models, over one flat vector of weights."""
 
+from dataclasses import dataclass, field
+
 import numpy as np
 import torch
 from torch import nn
 
 from fedchain.aggregation.checkpoint import Card, Checkpoint
+from fedchain.api.task import ModelName
 from fedchain.data.examples import Examples
 from fedchain.errors import FedChainError
 from fedchain.learning.features import features
@@ -12,15 +15,32 @@ from fedchain.learning.scores import confusion
 from fedchain.tensors import Array
 from fedchain_chaincode.records import Score
 
-_HIDDEN = {"ecg": 64, "mlp": 32}
+_BLOCK = 1 << 16
+
+
+@dataclass(frozen=True)
+class _Architecture:
+    gains: tuple[float, ...]
+    """For each linear layer: its weights start within this bound, over the root of its number of inputs."""
+    hidden: int = 0
+    activation: type[nn.Module] = nn.ReLU
+    offsets: dict[str, float] = field(default_factory=dict)
+
+
+_ARCHITECTURES: dict[ModelName, _Architecture] = {
+    "linear": _Architecture(gains=(0,)),
+    "mlp": _Architecture(gains=(0.3, 6), hidden=32, activation=nn.Tanh),
+    # Clipping starves the rare F beats, and unfamiliar patients draw false alarms away from N.
+    "ecg": _Architecture(gains=(6, 1), hidden=96, offsets={"N": 1, "F": 2}),
+}
 
 
 def _layers(card: Card) -> nn.Sequential:
     width, classes = features(card, np.zeros((1, card.data.width), np.float32)).shape[1], len(card.data.classes)
-    if card.model.name == "linear":
+    design = _ARCHITECTURES[card.model.name]
+    if not design.hidden:
         return nn.Sequential(nn.Linear(width, classes))
-    hidden = _HIDDEN[card.model.name]
-    return nn.Sequential(nn.Linear(width, hidden), nn.Tanh(), nn.Linear(hidden, classes))
+    return nn.Sequential(nn.Linear(width, design.hidden), design.activation(), nn.Linear(design.hidden, classes))
 
 
 def _shapes(layers: nn.Module) -> list[tuple[str, list[int]]]:
@@ -28,14 +48,15 @@ def _shapes(layers: nn.Module) -> list[tuple[str, list[int]]]:
 
 
 def initial_checkpoint(card: Card, seed: int) -> Checkpoint:
-    """Hidden layers start at random and the last at zero, so the first answers are unbiased."""
-    layers, random = _layers(card), np.random.default_rng(seed)
-    parts = []
-    for layer in layers:
-        if isinstance(layer, nn.Linear):
-            bound = 0 if layer is layers[-1] else layer.in_features**-0.5
-            parts += [random.uniform(-bound, bound, parameter.numel()) for parameter in layer.parameters()]
-    return Checkpoint(card.model_copy(update={"shapes": _shapes(layers)}), np.concatenate(parts).astype(np.float32))
+    layers, design, random = _layers(card), _ARCHITECTURES[card.model.name], np.random.default_rng(seed)
+    parts = [
+        random.uniform(-1, 1, parameter.numel()) * gain / layer.in_features**0.5
+        for layer, gain in zip((each for each in layers if isinstance(each, nn.Linear)), design.gains, strict=True)
+        for parameter in layer.parameters()
+    ]
+    offsets = [float(design.offsets.get(name.upper(), 0)) for name in card.data.classes]
+    described = card.model_copy(update={"shapes": _shapes(layers), "offsets": offsets})
+    return Checkpoint(described, np.concatenate(parts).astype(np.float32))
 
 
 class Network:
@@ -53,11 +74,12 @@ class Network:
         self.weights.copy_(torch.from_numpy(weights))
 
     def features(self, inputs: Array) -> torch.Tensor:
-        return torch.from_numpy(np.ascontiguousarray(features(self._card, inputs), np.float32)).to(self.device)
+        blocks = [features(self._card, inputs[start : start + _BLOCK]) for start in range(0, len(inputs) or 1, _BLOCK)]
+        return torch.from_numpy(np.concatenate(blocks)).to(self.device)
 
     def classify(self, prepared: torch.Tensor) -> Array:
         with torch.no_grad():
-            return np.asarray(self.layers(prepared).argmax(1).cpu().numpy())
+            return np.asarray((self.layers(prepared).cpu().numpy() + self._card.offsets).argmax(1))
 
     def predict(self, inputs: Array) -> Array:
         return self.classify(self.features(inputs))
