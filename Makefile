@@ -32,7 +32,7 @@ demo-ecg: setup
 	@$(BIN)/fedchain run "$(OUT)/demo-ecg/trial/fedchain.yaml" --out "$(OUT)/demo-ecg/run" --state "$(OUT)/demo-ecg/state"
 
 test: setup
-	$(BIN)/python -m pytest --numprocesses 2 --ignore tests/e2e
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --ignore tests/e2e
 
 lint: setup
 	$(BIN)/ruff check .

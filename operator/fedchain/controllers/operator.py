@@ -79,8 +79,8 @@ async def run_operator(settings: OperatorSettings) -> None:
     dispatcher, registry = _Dispatcher(settings), kopf.OperatorRegistry()
     kopf.on.login(registry=registry)(kopf.login_with_service_account)
     for selector in (*((GROUP, VERSION, kind.plural) for kind in KINDS.values()), *_CHILDREN, *_STORAGE):
-        kopf.index(*selector, id="watched", registry=registry)(dispatcher.watched)  # type: ignore[arg-type]
-        kopf.on.event(*selector, registry=registry)(dispatcher.changed)
+        kopf.index(*selector, id="watched", registry=registry)(dispatcher.watched)
+        kopf.on.event(*selector, registry=registry)(dispatcher.changed)  # type: ignore[arg-type]
     await kopf.operator(
         registry=registry,
         settings=options,

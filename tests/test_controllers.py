@@ -1,0 +1,155 @@
+"""The controllers' pure decisions. What they do to a cluster is tested in e2e."""
+
+import json
+import re
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedchain.api.base import NAME_PATTERN
+from fedchain.api.resources import Resources
+from fedchain.api.source import Source
+from fedchain.api.status import Condition
+from fedchain.api.validation import validate
+from fedchain.controllers import consortium, hospital, names, task, zone
+from fedchain.controllers.plan import Plan, good, problem
+from fedchain.controllers.settings import OperatorSettings
+from fedchain.controllers.snapshot import Snapshot, key_of
+from fedchain.federation.messages import TaskProgress
+from fedchain.federation.settings import HospitalSettings
+from tests import samples
+
+NOW = datetime(2027, 1, 1, tzinfo=UTC)
+SETTINGS = OperatorSettings(operator_image="operator", trainer_image="trainer", image_pull_secrets=[{"name": "chart"}])
+
+
+def settled(documents):
+    """A snapshot that holds every child that the resources call for."""
+    snapshot = Snapshot("ns", SETTINGS, NOW, Resources(), {})
+    for document in documents:
+        document["metadata"]["uid"] = f"uid-{document['metadata']['name']}"
+        snapshot.resources.add(validate(document))
+    for _ in range(2):
+        for child in all_children(snapshot):
+            child["metadata"]["creationTimestamp"] = NOW.isoformat()
+            snapshot.objects[key_of(child)] = child
+    return Snapshot("ns", SETTINGS, NOW, snapshot.resources, snapshot.objects)
+
+
+def all_children(snapshot):
+    resources = snapshot.resources
+    for module, group in (
+        (consortium, resources.consortia),
+        (zone, resources.meczones),
+        (hospital, resources.hospitalclients),
+        (task, resources.trainingtasks),
+    ):
+        for each in group.values():
+            yield from module.plan(each, snapshot).children
+
+
+def job_of(snapshot, name):
+    return snapshot.get("Job", names.child("train", "study", name))["spec"]["template"]["spec"]
+
+
+def test_what_holds_data_has_no_owner_and_all_else_has_one():
+    unowned = {
+        name
+        for (_, name), each in settled(samples.consortium()).objects.items()
+        if "ownerReferences" not in each["metadata"]
+    }
+    assert unowned == {
+        "fedchain-authority-cardio",
+        "fedchain-records-cardio",
+        *(f"fedchain-state-{name}" for name in "abc"),
+    }
+
+
+def test_a_second_pass_wants_the_same_children():
+    snapshot = settled(samples.consortium())
+    for child in all_children(snapshot):
+        child["metadata"]["creationTimestamp"] = NOW.isoformat()
+        assert child == snapshot.objects[key_of(child)]
+
+
+def test_a_hospitals_pod_settings_reach_its_job_alone():
+    placement = {
+        "nodeSelector": {"site": "a"},
+        "tolerations": [{"key": "gpu", "operator": "Exists"}],
+        "runtimeClassName": "nvidia",
+        "priorityClassName": "low",
+    }
+    resources = {"limits": {"nvidia.com/gpu": 1}}
+    documents = samples.consortium()
+    documents[3]["spec"] |= placement | {
+        "resources": resources,
+        "imagePullSecrets": [{"name": "own"}],
+        "storage": {"storageClassName": "fast"},
+    }
+    snapshot = settled(documents)
+    pod = job_of(snapshot, "a")
+    assert pod.items() >= placement.items()
+    assert (pod["containers"][0]["resources"], pod["imagePullSecrets"]) == (
+        resources,
+        [{"name": "chart"}, {"name": "own"}],
+    )
+    assert snapshot.get("PersistentVolumeClaim", "fedchain-state-a")["spec"]["storageClassName"] == "fast"
+    assert "nodeSelector" not in job_of(snapshot, "b")
+    assert [each["secret"]["secretName"] for each in pod["volumes"] if "secret" in each] == ["fedchain-ticket-a"]
+
+
+def test_a_users_text_is_not_expanded_by_the_kubelet():
+    arguments = job_of(settled(samples.consortium({"label": "$(HOME) $$"})), "a")["containers"][0]["args"]
+    assert "$" not in json.dumps(arguments)
+    assert HospitalSettings.model_validate_json(arguments[2]).dataset.label == "$(HOME) $$"
+
+
+@given(
+    st.lists(
+        st.lists(st.from_regex(r"[ab]([ab-]{0,61}[ab])?", fullmatch=True), min_size=2, max_size=2).map(tuple),
+        min_size=2,
+        max_size=2,
+        unique=True,
+    )
+)
+def test_child_names_are_valid_and_distinct(pairs):
+    made = [names.child("train", *pair) for pair in (*pairs, ("c-d", "e"), ("c", "d-e"))]
+    assert len(set(made)) == 4
+    assert all(len(name) <= 63 and re.match(NAME_PATTERN, name) for name in made)
+
+
+@pytest.mark.parametrize("path", ["a/b", "/a/b", "../../a/b", "//a/./b/"])
+def test_a_path_stays_inside_its_claim(path):
+    assert names.data_path("claim", Source(format="WFDB", path=path)) == names.data_mount("claim") / "a/b"
+
+
+def test_a_condition_changes_its_time_and_makes_an_event_only_on_news():
+    resource = validate(samples.resource("Consortium", "cardio"))
+
+    def conditions(finding, earlier, minutes):
+        return [
+            Condition(**each)
+            for each in Plan({"Ready": finding}).status(resource, earlier, NOW + timedelta(minutes=minutes))[
+                "conditions"
+            ]
+        ]
+
+    first = conditions(problem("A", "a"), [], 0)
+    assert conditions(problem("B", "b"), first, 1)[0].last_transition_time == "2027-01-01T00:00:00Z"
+    assert conditions(good("C", "c"), first, 2)[0].last_transition_time == "2027-01-01T00:02:00Z"
+    assert Plan({"Ready": problem("A", "a")}).news(first) == []
+    assert Plan({"Ready": problem("B", "b"), "Other": problem("B", "b")}).news(first) == [problem("B", "b")]
+
+
+def test_a_started_task_keeps_its_figures_when_the_coordinator_is_silent_or_has_lost_it():
+    documents = samples.consortium()
+    status = documents[-1]["status"] = {"phase": "Running", "round": 3, "epsilon": 0.4, "startedAt": "then"}
+    snapshot = settled(documents)
+    study = snapshot.resources.trainingtasks["study"]
+    assert task.plan(study, snapshot).fields == status
+    snapshot.progress["uid-study"] = TaskProgress(
+        phase="Running", reason="Training", message="", spec=study.spec.digest(), started_at="later"
+    )
+    assert task.plan(study, snapshot).fields == status
