@@ -163,6 +163,9 @@ spec:
                     minimum: 0.001
                     type: number
                     description: The bound on one patient's, or one example's, gradient.
+                    x-kubernetes-validations:
+                    - rule: self >= 0.001
+                      message: must be at least 0.001
                 type: object
                 default: {}
               strategy:
@@ -197,11 +200,17 @@ spec:
                     maximum: 100
                     minimum: 0.01
                     type: number
+                    x-kubernetes-validations:
+                    - rule: self >= 0.01
+                      message: must be at least 0.01
                   delta:
                     default: 1.0e-05
                     maximum: 0.01
                     minimum: 1.0e-12
                     type: number
+                    x-kubernetes-validations:
+                    - rule: self >= 1e-12
+                      message: must be at least 1e-12
                   unit:
                     default: Patient
                     description: 'What the guarantee hides: all of one patient''s examples, or one example.'

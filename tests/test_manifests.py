@@ -50,6 +50,7 @@ def test_paths_are_relative_to_their_own_manifest(tmp_path):
     ("text", "words"),
     [
         (TAKEN[0] + "---\n" + TAKEN[0], "given twice"),
+        ("a: 1\na: 2", "a is given twice"),
         ("a: [", "not valid YAML"),
         ("- 1", "not a Kubernetes resource"),
         ("apiVersion: v1\nkind: Pod", "apiVersion must be"),
@@ -57,7 +58,7 @@ def test_paths_are_relative_to_their_own_manifest(tmp_path):
         ("a: &a [*a]", "more than"),
         ("#" * (MAX_BYTES + 1), "at most 8 MiB"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_file_that_is_no_manifest(tmp_path, text, words):
     with pytest.raises(FedChainError, match=words):

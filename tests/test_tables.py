@@ -44,6 +44,16 @@ def test_a_table_reads_the_same_however_it_is_saved(tmp_path, content):
     assert (examples.inputs.tolist(), examples.labels.tolist()) == (VALUES, [1, 0, 1])
 
 
+@pytest.mark.parametrize("number", ["1,234.5", "1.234,5", "1 234,5", "1\u00a0234.5", "1'234.5", "１２３４．５"])
+def test_thousands_marks_that_cannot_be_decimals(tmp_path, number):
+    assert read(tmp_path, f"x;outcome\n{number};ill\n7;well\n").inputs.tolist() == [[1234.5], [7]]
+
+
+def test_spellings_of_one_label_are_one_class(tmp_path):
+    spellings = ["bénin", "bénin", "be\u0301nin", "BÉNIN.", "ｂéｎｉｎ"]
+    assert read(tmp_path, "x,outcome\n" + "".join(f"1,{each}\n" for each in spellings)).schema.classes == ["bénin"]
+
+
 def test_gzip(tmp_path):
     packed = gzip.compress(CLEAN.encode())
     assert read(tmp_path, packed, "data.csv.gz").inputs.tolist() == VALUES

@@ -68,7 +68,7 @@ class Namespace:
 
     def expect_training(self):
         """Waits for rounds that began after this call."""
-        reached = self.status().get("round", 0)
+        reached = eventually(self.status).get("round", 0)
 
         def probe():
             status = self.status()

@@ -158,7 +158,7 @@ def test_privacy_spend_outlives_the_resources_and_the_release(uploaded, release)
         # The second time, with access to this namespace alone.
         release.install(f"--set=watchNamespaces={{{uploaded.name}}}")
         uploaded.apply(*documents)
-        uploaded.expect("task/study", "Progressing", "Declined", "a, b, c declined: the task costs")
+        uploaded.expect("task/study", "Progressing", "Declined", "the budget has ε = 0.4")
         run("kubectl", "delete", "namespace", uploaded.name, "--timeout=3m")
         assert uploaded.get(f"pv/{volume}")["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
     finally:

@@ -31,6 +31,10 @@ def _structural(node: Schema, definitions: Schema) -> Schema:
     for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if exclusive in node:
             node[bound], node[exclusive] = node[exclusive], True
+    if node.get("minimum", 0) % 1:
+        # The API server rounds a minimum down before it compares an integer with it, and so would let 0 through.
+        least = node["minimum"]
+        node["x-kubernetes-validations"] = [{"rule": f"self >= {least}", "message": f"must be at least {least}"}]
     if "properties" in node:
         del node["additionalProperties"]
         node["properties"] = {name: _structural(each, definitions) for name, each in node["properties"].items()}
@@ -95,7 +99,9 @@ def _rows(node: Schema, path: str) -> Iterator[str]:
             continue
         inner, suffix = (field["items"], "[]") if "items" in field else (field, "")
         default = f"`{json.dumps(field['default'])}`" if "default" in field and "properties" not in field else ""
-        rules = [f"Rule: {rule['message']}." for rule in inner.get("x-kubernetes-validations", ())]
+        rules = [
+            f"Rule: {rule['message']}." for rule in inner.get("x-kubernetes-validations", ()) if "properties" in inner
+        ]
         notes = " ".join([field.get("description", ""), *rules]).strip()
         required = name in node.get("required", ())
         yield f"| `{path}{name}{suffix}` | {_values(inner)} | {'required' if required else default} | {notes} |"

@@ -11,10 +11,12 @@ from fedchain.cli.run import run
 from fedchain.cli.serve import serve
 from fedchain.cli.upload import upload
 from fedchain.errors import FedChainError
+from fedchain.federation.parts import tune_process
 
 
 class _Program(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        tune_process()
         try:
             return super().invoke(ctx)
         except FedChainError as error:

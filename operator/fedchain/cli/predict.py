@@ -35,6 +35,7 @@ def predict(folder: Path, path: Path) -> None:
         for name, values in examples.origin.items()
     }
     columns["prediction"] = [names[number] for number in network.predict(examples.inputs).tolist()]
-    writer = csv.writer(sys.stdout, lineterminator="\n")
-    writer.writerow(columns)
-    writer.writerows(zip(*columns.values(), strict=True))
+    with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as output:
+        writer = csv.writer(output, lineterminator="\n")
+        writer.writerow(columns)
+        writer.writerows(zip(*columns.values(), strict=True))

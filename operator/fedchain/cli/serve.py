@@ -26,9 +26,6 @@ def _announce(port: int) -> None:
 @click.group(hidden=True)
 def serve() -> None:
     """Run one part of a consortium."""
-    from fedchain.federation.parts import limit_threads
-
-    limit_threads()
 
 
 _SETTINGS = click.argument("settings")

@@ -4,6 +4,7 @@ import csv
 import gzip
 import io
 import itertools
+import re
 import warnings
 import zlib
 from collections.abc import Callable, Collection, Iterator
@@ -23,8 +24,10 @@ _SEPARATORS = ",;\t|"
 _TITLE_LINES = 50
 _MAX_LINE = 4 << 20
 _LARGEST = 1e30
-# 1,234 and 1.234 are either a little over one, or over a thousand.
-_THOUSANDS = r"[-+]?[1-9]\d{0,2}(?:%s\d{3})+"
+# 1,234 is either a little over one, or over a thousand.
+_THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
+# Marks that can only be for thousands: spaces, apostrophes, or one that a different decimal mark follows.
+_GROUPED = re.compile(r"^[-+]?\d{1,3}(?:(?:([ '])\d{3})+(?:[.,]\d+)?|(?:([.,])\d{3})+(?!\2)[.,]\d+)$")
 
 
 @dataclass(frozen=True)
@@ -101,7 +104,7 @@ def read_cells(path: Path, first: Row, is_header: bool, text_columns: Collection
 def numbers(frame: pd.DataFrame, names: dict[int, str]) -> Array:
     """The named columns as finite float32, or an error that names the first cell that is not."""
     cells = frame[list(names)]
-    texts = {column: cells[column].astype(str).str.strip() for column in names if cells[column].dtype.kind not in "iuf"}
+    texts = {column: _tidied(cells[column]) for column in names if cells[column].dtype.kind not in "iuf"}
     if _has_decimal_commas(texts, names):
         for column in sorted(names.keys() - texts.keys()):
             _refuse(cells[column], cells[column] % 1 > 0, names[column], "mixes decimal points with decimal commas")
@@ -120,9 +123,14 @@ def numbers(frame: pd.DataFrame, names: dict[int, str]) -> Array:
     return values
 
 
+def _tidied(cells: "pd.Series") -> "pd.Series[str]":
+    text = cells.astype(str).str.normalize("NFKC").str.strip()
+    return text.str.replace(_GROUPED, lambda number: number[0].replace(number[1] or number[2], ""), regex=True)
+
+
 def _has_decimal_commas(texts: dict[int, "pd.Series[str]"], names: dict[int, str]) -> bool:
     with_comma = {column: text[text.str.fullmatch(r"[-+]?\d*,\d+([eE][-+]?\d+)?")] for column, text in texts.items()}
-    if any(not cells.str.fullmatch(_THOUSANDS % ",").all() for cells in with_comma.values()):
+    if any(not cells.str.fullmatch(_THOUSANDS).all() for cells in with_comma.values()):
         return True
     for column, cells in with_comma.items():
         _refuse(

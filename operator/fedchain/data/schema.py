@@ -1,6 +1,7 @@
 """The public shape of a dataset: what hospitals must agree on."""
 
 import re
+import unicodedata
 
 from fedchain.api.base import Model
 from fedchain.api.source import Format
@@ -12,8 +13,9 @@ HEARTBEAT_SAMPLES = 187
 
 
 def name_key(name: str) -> str:
-    """Names of columns and classes match whatever their case and spacing, and 1.0 is the class 1."""
-    return re.sub(r"^(-?\d+)[.,]0*$", r"\1", " ".join(name.split())).casefold()
+    """Names of columns and classes match whatever their case, spacing or final full stop, and 1.0 is the class 1."""
+    tidy = " ".join(unicodedata.normalize("NFKC", name).replace("\0", "").split())
+    return re.sub(r"^(-?\d+)[.,]0*$", r"\1", tidy).casefold().removesuffix(".")
 
 
 class Layout(Model):

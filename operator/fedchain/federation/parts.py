@@ -1,5 +1,6 @@
 """The long-running parts by name, so that starting one imports no other."""
 
+import gc
 import os
 from typing import Literal
 
@@ -14,7 +15,10 @@ ENTRY_POINTS: dict[Part, tuple[str, str]] = {
 }
 
 
-def limit_threads() -> None:
-    """Parts share cores, and the built-in models are too small to gain from more. Call before importing torch."""
+def tune_process() -> None:
+    """Call before importing torch."""
+    # Parts share cores, and the built-in models are too small to gain from more threads.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+    # At the default threshold, a quarter of the time to import torch goes on collecting garbage that is not there.
+    gc.set_threshold(100_000)

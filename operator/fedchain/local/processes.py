@@ -14,15 +14,14 @@ from multiprocessing.process import BaseProcess
 from typing import Any, Self
 
 from fedchain.errors import FedChainError
-from fedchain.federation.parts import ENTRY_POINTS, Part, limit_threads
+from fedchain.federation.parts import ENTRY_POINTS, Part
 
 _context = multiprocessing.get_context("forkserver")
 
 
 def warm_up() -> None:
     """Begin the imports now, while the manifests and the evaluation data are read."""
-    limit_threads()
-    _context.set_forkserver_preload([__name__, *(module for module, _ in ENTRY_POINTS.values()), "wfdb"])
+    _context.set_forkserver_preload(["fedchain.local.preload"])
     # Ctrl-C reaches the whole process group; only the first process should act on it.
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
