@@ -88,7 +88,8 @@ class Federation:
 
     async def until(self, holds):
         try:
-            await asyncio.wait_for(self.changes.until(lambda: self.progress and holds(self.progress)), 60)
+            async with asyncio.timeout(60):
+                await self.changes.until(lambda: self.progress and holds(self.progress))
         except TimeoutError:
             raise AssertionError(f"still {self.progress}") from None
         return self.progress

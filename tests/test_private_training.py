@@ -124,7 +124,7 @@ def test_calibration_holds_at_the_limits_of_the_schema(epsilon, delta, rate, ste
 
 def test_an_unreachable_epsilon_is_named():
     with pytest.raises(FedChainError, match="no noise reaches"):
-        calibrate(0.01, 1e-12, 1.0, 1)
+        calibrate(0.01, 1e-12, 1.0, 10**9)
 
 
 def test_epsilon_agrees_with_the_closed_form_for_full_batches():

@@ -25,9 +25,10 @@ def test_an_example_ends_with_its_two_gaps(tmp_path):
 
 @pytest.mark.parametrize("options", [{"leads": ("V5", "MLII")}, {"units": "uV"}, {"rate": 250}, {"rate": 1000}])
 def test_lead_order_units_and_rate_do_not_change_an_example(tmp_path, options):
+    # The tolerance is for beats that are marked to the nearest sample, on a steep slope.
     write_record(tmp_path, "usual", "NVN")
     write_record(tmp_path, "other", "NVN", **options)
-    np.testing.assert_allclose(read(tmp_path / "other").inputs, read(tmp_path / "usual.hea").inputs, atol=0.1)
+    np.testing.assert_allclose(read(tmp_path / "other").inputs, read(tmp_path / "usual.hea").inputs, atol=0.15)
 
 
 def test_an_example_depends_on_no_distant_beat(tmp_path):

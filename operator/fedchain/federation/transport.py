@@ -4,7 +4,7 @@ import asyncio
 import logging
 import tempfile
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import IO, Any, Generic, Self, TypeVar
@@ -75,9 +75,15 @@ class Body:
 
     _frames: AsyncIterator[bytes]
 
-    @asynccontextmanager
-    async def spooled(self, size: int) -> AsyncIterator[IO[bytes]]:
-        with tempfile.SpooledTemporaryFile(_IN_MEMORY) as file:
+    async def take(self, size: int, use: Callable[[IO[bytes]], Awaitable[T]]) -> T:
+        """Receive it whole, on disk if it is large. Once begun, `use` runs to its end even if the sender hangs up."""
+
+        async def use_and_close(owned: ExitStack) -> T:
+            with owned:
+                return await use(file)
+
+        with ExitStack() as stack:
+            file = stack.enter_context(tempfile.SpooledTemporaryFile(_IN_MEMORY))
             async for frame in self._frames:
                 if file.tell() + len(frame) > size:
                     raise Refused("the upload is longer than it says")
@@ -85,7 +91,7 @@ class Body:
             if file.tell() < size:
                 raise Refused("the upload was cut short")
             file.seek(0)
-            yield file
+            return await asyncio.shield(use_and_close(stack.pop_all()))
 
 
 _identity_of = lru_cache(maxsize=4096)(Identity.of)
@@ -159,6 +165,13 @@ class Server:
             await server.stop(None)
 
 
+def _honour_cancellation() -> None:
+    """grpc.aio swallows a cancellation that arrives just as a call completes."""
+    task = asyncio.current_task()
+    if task and task.cancelling():
+        raise asyncio.CancelledError
+
+
 class Client:
     def __init__(self, address: str, credentials: Credentials) -> None:
         tls = grpc.ssl_channel_credentials(credentials.authority, credentials.key, credentials.certificate)
@@ -180,6 +193,8 @@ class Client:
             if error.code() in (codes.FAILED_PRECONDITION, codes.PERMISSION_DENIED, codes.INVALID_ARGUMENT):
                 raise Refused(error.details()) from None
             raise Unreachable(f"cannot reach {self.address}: {error.details()}") from None
+        finally:
+            _honour_cancellation()
 
     async def call(self, method: Method[Request, Reply], request: Request) -> Reply:
         with self._translated():
@@ -191,9 +206,12 @@ class Client:
     ) -> AsyncIterator[bytes]:
         call = self._channel.unary_stream(method.path)(_encode(request), timeout=seconds)
         try:
-            with self._translated():
-                async for frame in call:
-                    yield frame
+            while True:
+                with self._translated():
+                    frame = await call.read()
+                if frame is grpc.aio.EOF:
+                    return
+                yield frame
         finally:
             call.cancel()
 

@@ -117,8 +117,7 @@ class Coordinator:
         if publication.problem or publication.size > MAX_EVALUATION_BYTES:
             result = publication.problem or f"it is larger than {MAX_EVALUATION_BYTES >> 30} GiB in memory"
         else:
-            async with body.spooled(publication.size) as file:
-                result = await asyncio.to_thread(keep, file)
+            result = await body.take(publication.size, lambda file: asyncio.to_thread(keep, file))
         board.published[publication.evaluation, publication.use] = result
         self._changes.notify()
         return m.Nothing()
@@ -153,8 +152,7 @@ class Coordinator:
             raise Refused(f"round {header.round} is not collecting")
         require(header.size <= collection.encoding.max_bytes, "the sum is larger than the model")
         submission = await self._ledger.call(GetSubmission(task=header.task, number=header.round, zone=edge.name))
-        async with body.spooled(header.size) as file:
-            await asyncio.shield(self._add(board, collection, submission, file))
+        await body.take(header.size, lambda file: self._add(board, collection, submission, file))
         return m.Nothing()
 
     async def _add(self, board: Board, collection: Collection, submission: Submission, file: IO[bytes]) -> None:

@@ -125,10 +125,8 @@ class Edge:
         collector.check(caller.name, upload.signed)
         if upload.size > collector.encoding.max_bytes:
             await collector.add(upload.signed, None)
-            return m.Nothing()
-        async with body.spooled(upload.size) as file:
-            # If the hospital hangs up now, its update must still be both added and noted, or neither.
-            await asyncio.shield(collector.add(upload.signed, file))
+        else:
+            await body.take(upload.size, lambda file: collector.add(upload.signed, file))
         return m.Nothing()
 
 

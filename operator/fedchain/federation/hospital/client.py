@@ -45,13 +45,15 @@ class Hospital:
         while True:
             views = self._edge.follow(protocol.FOLLOW_TASK, m.About(task=self._settings.task))
             try:
-                while not (view := await asyncio.wait_for(anext(views), self._patience())).ended:
+                while True:
+                    async with asyncio.timeout(self._patience()):
+                        view = await anext(views)
+                    if view.ended:
+                        return
                     await self._act(view)
             except TimeoutError:
                 # Whatever made the hospital decline may have been put right since.
                 self._report = None
-            else:
-                return
 
     def _patience(self) -> float | None:
         answer = self._report and self._report.answer

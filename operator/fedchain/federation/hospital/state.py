@@ -1,8 +1,10 @@
 """A hospital's own volume: its key, and for each task its privacy spend and newest update."""
 
 import sqlite3
+import threading
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock, Timeout
 
@@ -60,6 +62,8 @@ class TaskState:
 
     def __init__(self, folder: Path, uid: str) -> None:
         self._folder, self._uid = folder, uid
+        # A training thread can outlive the coroutine that closes this.
+        self._in_use = threading.RLock()
         self._lock = self._lock_of(uid)
         self._lock.acquire()
         try:
@@ -71,19 +75,21 @@ class TaskState:
     def _lock_of(self, uid: str) -> FileLock:
         return FileLock(self._folder / "running" / uid, thread_local=False)
 
+    def _execute(self, statement: str, values: tuple[object, ...]) -> list[Any]:
+        with self._in_use:
+            return self._database.execute(statement, values).fetchall()
+
     def account(self) -> Account | None:
-        row = self._database.execute("SELECT account FROM tasks WHERE uid = ?", (self._uid,)).fetchone()
-        return Account.model_validate_json(row[0]) if row else None
+        rows = self._execute("SELECT account FROM tasks WHERE uid = ?", (self._uid,))
+        return Account.model_validate_json(rows[0][0]) if rows else None
 
     def newest_update(self) -> bytes:
-        return bytes(
-            self._database.execute("SELECT newest_update FROM tasks WHERE uid = ?", (self._uid,)).fetchone()[0]
-        )
+        return bytes(self._execute("SELECT newest_update FROM tasks WHERE uid = ?", (self._uid,))[0][0])
 
     def reserve(self, account: Account, check: Callable[[list[Charge]], None]) -> None:
         """Save an account if `check` passes the other tasks' charges, with no room for another task in between."""
-        with transaction(self._database):
-            rows = self._database.execute("SELECT uid, account FROM tasks WHERE uid != ?", (self._uid,)).fetchall()
+        with self._in_use, transaction(self._database):
+            rows = self._execute("SELECT uid, account FROM tasks WHERE uid != ?", (self._uid,))
             others = {uid: Account.model_validate_json(text) for uid, text in rows}
             # A task that released nothing holds its reservation only while its process lives.
             check(
@@ -100,16 +106,17 @@ class TaskState:
 
     def save(self, account: Account, update: bytes | None = None) -> None:
         """One statement, so an update never exists without its spend."""
-        self._database.execute("REPLACE INTO tasks VALUES (?, ?, ?)", (self._uid, account.model_dump_json(), update))
+        self._execute("REPLACE INTO tasks VALUES (?, ?, ?)", (self._uid, account.model_dump_json(), update))
 
     def withdraw(self) -> None:
         account = self.account()
         if account and not account.has_released:
-            self._database.execute("DELETE FROM tasks WHERE uid = ?", (self._uid,))
+            self._execute("DELETE FROM tasks WHERE uid = ?", (self._uid,))
 
     def drop_update(self) -> None:
-        self._database.execute("UPDATE tasks SET newest_update = NULL WHERE uid = ?", (self._uid,))
+        self._execute("UPDATE tasks SET newest_update = NULL WHERE uid = ?", (self._uid,))
 
     def close(self) -> None:
-        self._database.close()
+        with self._in_use:
+            self._database.close()
         self._lock.release()
