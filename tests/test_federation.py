@@ -3,7 +3,7 @@ import hashlib
 import logging
 import random
 import shutil
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from dataclasses import replace
 from functools import wraps
 
@@ -13,7 +13,7 @@ from fedchain.federation import messages as m
 from fedchain.federation import protocol
 from fedchain.federation.coordinator import start
 from fedchain.federation.hospital import client
-from fedchain.federation.transport import Client, Unreachable
+from fedchain.federation.transport import Client, Unreachable, persist
 from fedchain.identity.authority import Authority
 from fedchain.identity.credentials import Role, load_key, new_key
 from fedchain_chaincode.records import Receipt, SignedReceipt
@@ -244,3 +244,17 @@ async def test_only_members_get_in_and_each_only_in_its_role(folder):
         ]:
             with pytest.raises(Refused, match=words):
                 await call(server, credentials, method, request)
+
+
+@in_a_loop
+async def test_a_retry_loop_stops_when_cancelled_as_its_attempt_fails():
+    async def attempt():
+        with suppress(asyncio.CancelledError):
+            await asyncio.sleep(30)
+        raise Unreachable("gone")
+
+    retrying = asyncio.create_task(persist(attempt))
+    await asyncio.sleep(0)
+    retrying.cancel()
+    await asyncio.wait([retrying], timeout=5)
+    assert retrying.cancelled()

@@ -166,7 +166,7 @@ class Server:
 
 
 def _honour_cancellation() -> None:
-    """grpc.aio swallows a cancellation that arrives just as a call completes."""
+    """A cancellation that arrives just as a call ends can be lost, in grpc.aio and in asyncio.gather alike."""
     task = asyncio.current_task()
     if task and task.cancelling():
         raise asyncio.CancelledError
@@ -242,6 +242,7 @@ async def persist(attempt: Callable[[], Awaitable[T]], on_failure: Callable[[str
         try:
             return await attempt()
         except (Unreachable, Refused) as error:
+            _honour_cancellation()
             if asyncio.get_running_loop().time() - began > 1:
                 pause, last = 0.05, ""
             if str(error) != last:
