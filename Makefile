@@ -20,7 +20,7 @@ demo: setup
 	@rm -rf "$(OUT)/demo"
 	@$(BIN)/fedchain data fetch breast-cancer --out "$(OUT)/demo"
 	@$(BIN)/fedchain data split "$(OUT)/demo/breast-cancer.csv" --format Table --label diagnosis \
-		--name breast-cancer --hospitals 4 --zones 2 --rounds 20 --out "$(OUT)/demo/trial"
+		--name breast-cancer --hospitals 4 --zones 2 --rounds 20 --pool 1000 --out "$(OUT)/demo/trial"
 	@$(BIN)/fedchain run "$(OUT)/demo/trial/fedchain.yaml" --out "$(OUT)/demo/run" --state "$(OUT)/demo/state"
 
 demo-ecg: setup

@@ -135,10 +135,16 @@ spec:
                 type: array
                 description: 'A Table''s classes. Default: those in the evaluation data. Quote `"N"`, `"No"` and numbers.'
               rounds:
-                default: 40
                 maximum: 100000
                 minimum: 1
                 type: integer
+                default: 40
+              targetAccuracy:
+                exclusiveMinimum: true
+                maximum: 1
+                type: number
+                description: Ends the task, as a success, after the first round that reaches it on the validation set.
+                minimum: 0
               training:
                 description: Each field overrides the model's own default.
                 properties:
@@ -151,7 +157,7 @@ spec:
                     maximum: 1000000
                     minimum: 1
                     type: integer
-                    description: Expected examples in a step.
+                    description: 'Expected patients, or under `unit: Example` or with privacy off, examples, in a step.'
                   learningRate:
                     exclusiveMinimum: true
                     maximum: 1000
@@ -171,11 +177,11 @@ spec:
               strategy:
                 properties:
                   name:
-                    default: FedAvgM
                     enum:
                     - FedAvg
                     - FedAvgM
                     type: string
+                    default: FedAvgM
                   momentum:
                     exclusiveMaximum: true
                     minimum: 0
@@ -191,33 +197,33 @@ spec:
               privacy:
                 properties:
                   enabled:
-                    default: true
                     description: Only trial data can be trained on without privacy.
                     type: boolean
+                    default: true
                   epsilon:
-                    default: 1.0
                     description: For the whole task, at each hospital.
                     maximum: 100
                     minimum: 0.01
                     type: number
+                    default: 1.0
                     x-kubernetes-validations:
                     - rule: self >= 0.01
                       message: must be at least 0.01
                   delta:
-                    default: 1.0e-05
                     maximum: 0.01
                     minimum: 1.0e-12
                     type: number
+                    default: 1.0e-05
                     x-kubernetes-validations:
                     - rule: self >= 1e-12
                       message: must be at least 1e-12
                   unit:
-                    default: Patient
                     description: 'What the guarantee hides: all of one patient''s examples, or one example.'
                     enum:
                     - Patient
                     - Example
                     type: string
+                    default: Patient
                 type: object
                 default:
                   enabled: true
@@ -227,13 +233,13 @@ spec:
               encryption:
                 properties:
                   scheme:
-                    default: None
                     description: With `None`, the edge sees each hospital's (differentially private) update.
                     enum:
                     - None
                     - BFV
                     - CKKS
                     type: string
+                    default: None
                 type: object
                 x-kubernetes-validations:
                 - message: 'the schemes BFV and CKKS are not available yet: use None'
@@ -243,12 +249,42 @@ spec:
               rewards:
                 properties:
                   pool:
+                    description: Whole units, in whatever the consortium has agreed that they stand for.
+                    maximum: 1000000000000000
                     minimum: 0
                     type: integer
+                  weights:
+                    description: Only their ratios matter. A measure that tells nothing leaves its part to the others.
+                    properties:
+                      examples:
+                        description: Examples in accepted updates.
+                        maximum: 1000000
+                        minimum: 0
+                        type: integer
+                        default: 40
+                      improvement:
+                        description: The fall in validation loss that a hospital's updates caused. Needs a validation set.
+                        maximum: 1000000
+                        minimum: 0
+                        type: integer
+                        default: 40
+                      rounds:
+                        description: Committed rounds taken part in.
+                        maximum: 1000000
+                        minimum: 0
+                        type: integer
+                        default: 20
+                    type: object
+                    x-kubernetes-validations:
+                    - message: at least one weight must be above zero
+                      rule: self.examples + self.improvement + self.rounds > 0
+                    default:
+                      examples: 40
+                      improvement: 40
+                      rounds: 20
                 required:
                 - pool
                 type: object
-                description: Not available yet.
               evaluation:
                 description: Without it, each hospital holds out a tenth of its data and releases one noised score at the
                   end.
@@ -352,23 +388,23 @@ spec:
                 - message: evaluation needs a validation set or a test set
                   rule: has(self.validation) || has(self.test)
               seed:
-                default: 0
                 description: Fixes the initial weights and, with privacy off, the batches. Never the privacy noise.
                 maximum: 2147483647
                 minimum: 0
                 type: integer
+                default: 0
               suspend:
-                default: false
                 description: Pauses the task. The only field that can change once the task has started.
                 type: boolean
+                default: false
             required:
             - consortium
             - dataset
             - model
             type: object
             x-kubernetes-validations:
-            - message: rewards are not available yet
-              rule: '!has(self.rewards)'
+            - message: targetAccuracy needs evaluation.validation
+              rule: '!has(self.targetAccuracy) || (has(self.evaluation) && has(self.evaluation.validation))'
             - message: training.clipNorm applies only with privacy
               rule: self.privacy.enabled || !has(self.training.clipNorm)
           status:
@@ -413,6 +449,7 @@ spec:
                 - Suspended
                 - Succeeded
                 - Failed
+                - Cancelled
                 type: string
               round:
                 type: integer
@@ -463,6 +500,9 @@ spec:
         - message: spec.rounds cannot change once the task has started
           rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.rounds) == has(oldSelf.spec.rounds)
             && (!has(self.spec.rounds) || self.spec.rounds == oldSelf.spec.rounds))'
+        - message: spec.targetAccuracy cannot change once the task has started
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.targetAccuracy) == has(oldSelf.spec.targetAccuracy)
+            && (!has(self.spec.targetAccuracy) || self.spec.targetAccuracy == oldSelf.spec.targetAccuracy))'
         - message: spec.training cannot change once the task has started
           rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.training) == has(oldSelf.spec.training)
             && (!has(self.spec.training) || self.spec.training == oldSelf.spec.training))'

@@ -1,9 +1,13 @@
+import asyncio
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
 from fedchain.federation.parts import tune_process
+from tests.backends.fabric import Fabric
+from tests.backends.kubo import Kubo
+from tests.cluster import MissingPrograms
 
 tune_process()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -24,3 +28,31 @@ def shared():
         return SHARED / name
 
     return folder
+
+
+@pytest.fixture(scope="session")
+def fabric(tmp_path_factory):
+    """Three organisations and three orderers. The last peer takes no batches, like those before Fabric 3.1."""
+    try:
+        network = Fabric(tmp_path_factory.mktemp("fabric"), organisations=2)
+    except MissingPrograms as error:
+        pytest.skip(str(error))
+    with network:
+        asyncio.run(network.set_up())
+        network.add_organisation(
+            "late",
+            CORE_CHAINCODE_RUNTIMEPARAMS_USEWRITEBATCH="false",
+            CORE_CHAINCODE_RUNTIMEPARAMS_USEGETMULTIPLEKEYS="false",
+        )
+        asyncio.run(network.set_up())
+        yield network
+
+
+@pytest.fixture(scope="session")
+def kubo(tmp_path_factory):
+    try:
+        swarm = Kubo(tmp_path_factory.mktemp("kubo"))
+    except MissingPrograms as error:
+        pytest.skip(str(error))
+    with swarm:
+        yield swarm.wait()

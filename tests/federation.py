@@ -3,9 +3,12 @@
 import asyncio
 import uuid
 from contextlib import asynccontextmanager
+from functools import wraps
 
 from fedchain.api.hospital import Dataset
 from fedchain.api.task import TaskSpec
+from fedchain.audit import bundle
+from fedchain.audit.history import find_task
 from fedchain.federation import settings as s
 from fedchain.federation.changes import Changes
 from fedchain.federation.coordinator.server import run_coordinator
@@ -14,22 +17,34 @@ from fedchain.federation.edge.server import run_edge
 from fedchain.federation.hospital.client import run_hospital
 from fedchain.federation.messages import Declaration, DeclaredTask
 from fedchain.federation.publisher import run_publisher
-from fedchain.federation.records import Records
-from fedchain.federation.results import find_result
+from fedchain.federation.records import open_records
 from fedchain.identity.authority import Authority
 from fedchain.identity.credentials import Role
 from tests import samples
+from tests.backends.processes import free_ports
 
 ZONES = {"a": "north", "b": "north", "c": "south"}
 
 
 class Federation:
-    def __init__(self, folder, dataset=None, **spec):
+    def __init__(self, folder, dataset=None, fabric=None, kubo=None, attended=True, zones=ZONES, **spec):
+        self.fabric, self.kubo, self.attended = fabric, kubo, attended
         self.folder, self.dataset, self.uid = folder, dataset or {}, str(uuid.uuid4())
-        self.spec, self.zones = TaskSpec(**samples.task(**spec)["spec"]), dict(ZONES)
+        self.spec, self.zones = TaskSpec(**samples.task(**spec)["spec"]), dict(zones)
         self.authority, self.changes = Authority.create("cardio"), Changes()
         self.director = Director(self.declaration(), self.changes.notify)
         self.parts, self.addresses, self.details = {}, {}, []
+        self.audit = f"127.0.0.1:{free_ports(1)[0]}"
+
+    def records(self):
+        own = self.folder / self.uid
+        return {
+            "ledger": self.identity(Role.COORDINATOR, self.uid) or own,
+            "store": self.kubo.settings if self.kubo else own,
+        }
+
+    def identity(self, role, name):
+        return self.fabric and self.fabric.settings(self.uid, role, name)
 
     def declaration(self):
         return Declaration(
@@ -44,13 +59,13 @@ class Federation:
         issue, listening = self.authority.issue, asyncio.get_running_loop().create_future()
         listen, coordinator = self.addresses.get(name, "127.0.0.1:0"), self.addresses.get("coordinator")
         if name == "coordinator":
-            settings = s.CoordinatorSettings(listen=listen, folder=self.folder / self.uid)
+            settings = s.CoordinatorSettings(listen=listen, audit=self.audit, **self.records())
             work = run_coordinator(
                 settings, issue(Role.COORDINATOR, "cardio", "127.0.0.1"), self.authority, listening.set_result
             )
         elif name in ZONES.values():
             work = run_edge(
-                s.EdgeSettings(listen=listen, coordinator=coordinator),
+                s.EdgeSettings(listen=listen, coordinator=coordinator, ledger=self.identity(Role.EDGE, name)),
                 issue(Role.EDGE, name, "127.0.0.1"),
                 listening.set_result,
             )
@@ -65,13 +80,14 @@ class Federation:
         else:
             dataset = Dataset(**samples.hospital(name, **self.dataset)["spec"]["datasets"][0])
             settings = s.HospitalSettings(
-                edge=self.addresses[ZONES[name]],
+                edge=self.addresses[self.zones[name]],
                 task=self.uid,
                 dataset=dataset,
+                budgets=[],
                 path=self.folder / dataset.path,
                 state=self.folder / "state" / name,
             )
-            work = run_hospital(settings, issue(Role.APPLICANT, name), self.details.append)
+            work = run_hospital(settings, issue(Role.APPLICANT, name), self.details.append if self.attended else None)
         self.parts[name] = asyncio.create_task(work)
         if name == "coordinator" or name in ZONES.values():
             self.addresses[name] = f"127.0.0.1:{await asyncio.wait_for(listening, 10)}"
@@ -89,14 +105,23 @@ class Federation:
     async def until(self, holds):
         try:
             async with asyncio.timeout(60):
-                await self.changes.until(lambda: self.progress and holds(self.progress))
+                while not (self.progress and holds(self.progress)):
+                    await self.changes.wait()
         except TimeoutError:
             raise AssertionError(f"still {self.progress}") from None
         return self.progress
 
     async def finished(self):
         await self.until(lambda progress: progress.phase in ("Succeeded", "Failed"))
-        return await find_result(Records(self.folder / self.uid), "study", self.uid)
+        files = await self.files()
+        return bundle.result_in(files), files.get(bundle.MODEL_FILE)
+
+    async def files(self):
+        async with open_records(**self.records()) as records:
+            coordinator = self.authority.issue(Role.COORDINATOR, "cardio")
+            return await bundle.gather(
+                await find_task(records.ledger, self.uid), records.ledger, records.store, coordinator
+            )
 
 
 @asynccontextmanager
@@ -108,7 +133,7 @@ async def running(folder, without=(), **options):
             "director",
             "north",
             "south",
-            *ZONES,
+            *federation.zones,
             *(["publisher"] if federation.spec.evaluation else []),
         ):
             if name not in without:
@@ -117,3 +142,7 @@ async def running(folder, without=(), **options):
     finally:
         for name in reversed(list(federation.parts)):
             await federation.stop(name)
+
+
+def in_a_loop(test):
+    return wraps(test)(lambda *arguments, **fixtures: asyncio.run(test(*arguments, **fixtures)))

@@ -10,6 +10,7 @@ import wfdb
 from fedchain.api import kubectl_yaml
 
 ROOT = Path(__file__).parents[1]
+EMBEDDED = {"ledger": {"type": "Embedded"}, "store": {"type": "Folder"}}
 
 
 def fedchain(*arguments, cwd=None):
@@ -97,10 +98,10 @@ def task(name="study", **spec):
     return resource("TrainingTask", name, **{key: value for key, value in (base | spec).items() if value is not None})
 
 
-def consortium(dataset=None, **spec):
+def consortium(dataset=None, records=None, **spec):
     """Three hospitals in two zones, and a task."""
     return [
-        resource("Consortium", "cardio"),
+        resource("Consortium", "cardio", **(EMBEDDED if records is None else records)),
         resource("MECZone", "north", consortium="cardio"),
         resource("MECZone", "south", consortium="cardio"),
         *(hospital(name, zone, **(dataset or {})) for name, zone in (("a", "north"), ("b", "north"), ("c", "south"))),

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from fedchain.aggregation.checkpoint import Card, Checkpoint
+from fedchain.aggregation.checkpoint import Card, Checkpoint, Stamp
 from fedchain.aggregation.closing import Discard, close_round
 from fedchain.aggregation.encoding import MAX_MOVE, BadUpdate, Plain
 from fedchain.api.task import StrategySpec
@@ -85,7 +85,9 @@ def test_strategies_follow_their_formulas_through_stored_checkpoints(strategy, e
     checkpoint, seen = Checkpoint(CARD, np.zeros(SIZE, np.float32)), []
     for mean in (1, 2, 4):
         total = PLAIN.encode(np.full(SIZE, mean, np.float32), ALL)
-        checkpoint = Checkpoint.unpack(close_round(checkpoint, total, ALL, PLAIN, StrategySpec(**strategy)).pack())
+        checkpoint = Checkpoint.unpack(
+            close_round(checkpoint, total, ALL, PLAIN, StrategySpec(**strategy)).pack(Stamp(task="t", round=1))
+        )
         seen.append(checkpoint.weights[0])
     assert seen == expected
 

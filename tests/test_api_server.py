@@ -62,3 +62,14 @@ def test_a_started_task_can_only_be_suspended(kubectl):
     assert patch({"spec": {"suspend": True}}) == ""
     for field, value in {"rounds": 10, "privacy": {"epsilon": 9}, "evaluation": None, "minHospitals": 2}.items():
         assert f"spec.{field} cannot change" in patch({"spec": {field: value}})
+
+
+def test_a_consortium_can_only_gain_organisations(kubectl):
+    def apply(*names, **spec):
+        document = samples.resource("Consortium", "cardio", organisations=[{"name": name} for name in names], **spec)
+        return kubectl("apply", "-f", "-", text=json.dumps(document)).stderr
+
+    assert apply("a", "b") == apply("a", "c", "b") == ""
+    assert "can only be added" in apply("a", "b")
+    assert "can only be added" in apply("b", "a", "c")
+    assert "type cannot change" in apply("a", "b", "c", store={"type": "Folder"})

@@ -49,8 +49,10 @@ def test_run_writes_a_result_that_predict_agrees_with(folder):
     predicted = [row["prediction"] for row in rows(fedchain("predict", "out", "test.csv", cwd=folder))]
     assert sum(map(str.__eq__, truth, predicted)) / len(truth) == result["test"]["accuracy"] > 0.8
 
-    assert fedchain(*RUN, cwd=folder).returncode == 0
+    assert fedchain("audit", "verify", "out", "--ca", "state/consortia/cardio/ca.crt", cwd=folder).returncode == 0
+    assert "no data was read" in fedchain(*RUN, cwd=folder).stderr
     assert result_in(folder / "out") == result
+    assert "hospitals.a.label has changed" in run(folder, samples.consortium({"label": "pulse"})).stderr
     changed = run(folder, samples.consortium(privacy={"epsilon": 2}))
     assert changed.returncode == 1
     assert "spec.privacy.epsilon has changed from 1.0 to 2.0" in changed.stderr
@@ -112,6 +114,47 @@ def test_a_stopped_run_leaves_no_process_and_resumes(folder, stop):
     assert all(each["steps"] == 200 and each["epsilon"] <= 1 for each in result["hospitals"].values())
 
 
+def test_a_stopped_run_can_be_cancelled_and_pays_for_its_rounds(folder):
+    samples.write_manifest(
+        folder, samples.consortium(rounds=2000, rewards={"pool": 20_000}, training={"localSteps": 1})
+    )
+    with subprocess.Popen(
+        [sys.executable, "-m", "fedchain", *RUN], cwd=folder, stderr=subprocess.PIPE, text=True
+    ) as process:
+        try:
+            assert any(line.startswith("round") for line in process.stderr)
+        finally:
+            process.kill()
+    assert fedchain(*RUN, "--cancel", cwd=folder).returncode == 0
+    result = result_in(folder / "out")
+    paid = sum(each["reward"] for each in result["hospitals"].values())
+    assert (result["phase"], paid + result["refunded"]) == ("Cancelled", 20_000)
+    assert paid == 10 * sum(each["verdict"] == "Committed" for each in result["rounds"]) > 0
+    assert fedchain("audit", "verify", "out", cwd=folder).returncode == 0
+
+
+@pytest.mark.parametrize(
+    ("options", "least"),
+    [(["--hold-out=DS2"], 0.92), (["--unit=Patient", "--rounds=3"], 0)],
+    ids=["unseen patients", "a few patients do not diverge"],
+)
+def test_mit_bih_with_the_defaults(tmp_path, shared, options, least):
+    fedchain(
+        "data",
+        "split",
+        shared("mitdb"),
+        "--format=WFDB",
+        "--validation=0.05",
+        "--epsilon=0.5",
+        *options,
+        "--out",
+        tmp_path,
+    )
+    completed = fedchain(*RUN, cwd=tmp_path)
+    assert completed.returncode == 0, completed.stderr
+    assert result_in(tmp_path / "out")["test"]["accuracy"] >= least
+
+
 def test_bad_data_gives_one_error_and_spends_nothing(folder):
     # The budget has room for the task just once.
     documents = samples.consortium(
@@ -121,7 +164,7 @@ def test_bad_data_gives_one_error_and_spends_nothing(folder):
     (folder / "b.csv").write_text(good + "1,NaN,3,ill\n")
     completed = run(folder, documents)
     assert completed.returncode == 1
-    assert completed.stderr.count("Error") == 1
+    assert [line.split()[0] for line in completed.stderr.splitlines()] == ["Reading", "Error:", "at"]
     assert "b declined: b.csv: column 'pressure' holds NaN" in completed.stderr
     assert "line 202" in completed.stderr
     (folder / "b.csv").write_text(good)

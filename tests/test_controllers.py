@@ -1,6 +1,5 @@
 """The controllers' pure decisions. What they do to a cluster is tested in e2e."""
 
-import json
 import re
 from datetime import UTC, datetime, timedelta
 
@@ -18,7 +17,6 @@ from fedchain.controllers.plan import Plan, good, problem
 from fedchain.controllers.settings import OperatorSettings
 from fedchain.controllers.snapshot import Snapshot, key_of
 from fedchain.federation.messages import TaskProgress
-from fedchain.federation.settings import HospitalSettings
 from tests import samples
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
@@ -31,7 +29,7 @@ def settled(documents):
     for document in documents:
         document["metadata"]["uid"] = f"uid-{document['metadata']['name']}"
         snapshot.resources.add(validate(document))
-    for _ in range(2):
+    for _ in range(4):
         for child in all_children(snapshot):
             child["metadata"]["creationTimestamp"] = NOW.isoformat()
             snapshot.objects[key_of(child)] = child
@@ -67,8 +65,9 @@ def test_what_holds_data_has_no_owner_and_all_else_has_one():
     }
 
 
-def test_a_second_pass_wants_the_same_children():
-    snapshot = settled(samples.consortium())
+@pytest.mark.parametrize("records", [samples.EMBEDDED, {}], ids=["embedded", "default"])
+def test_a_second_pass_wants_the_same_children(records):
+    snapshot = settled(samples.consortium(records=records))
     for child in all_children(snapshot):
         child["metadata"]["creationTimestamp"] = NOW.isoformat()
         assert child == snapshot.objects[key_of(child)]
@@ -101,9 +100,18 @@ def test_a_hospitals_pod_settings_reach_its_job_alone():
 
 
 def test_a_users_text_is_not_expanded_by_the_kubelet():
-    arguments = job_of(settled(samples.consortium({"label": "$(HOME) $$"})), "a")["containers"][0]["args"]
-    assert "$" not in json.dumps(arguments)
-    assert HospitalSettings.model_validate_json(arguments[2]).dataset.label == "$(HOME) $$"
+    variables = job_of(settled(samples.consortium({"label": "$(HOME) $$"})), "a")["containers"][0]["env"]
+    # The kubelet reads $$ as $, and expands nothing that follows it.
+    assert '"label":"$$(HOME) $$$$"' in variables[-1]["value"]
+
+
+def test_fabrics_keys_are_never_made_anew_for_volumes_that_exist():
+    snapshot = settled(samples.consortium(records={"organisations": [{"name": "one"}, {"name": "two"}]}))
+    keys = names.child("msp", "cardio", "two")
+    assert "ownerReferences" not in snapshot.objects.pop(("Secret", keys))["metadata"]
+    plan = consortium.plan(snapshot.resources.consortia["cardio"], snapshot)
+    assert plan.findings["Ready"].reason == "KeysLost"
+    assert keys not in [child["metadata"]["name"] for child in plan.children]
 
 
 @given(

@@ -5,29 +5,25 @@ import random
 import shutil
 from contextlib import aclosing, suppress
 from dataclasses import replace
-from functools import wraps
 
 import pytest
 
+from fedchain.errors import Unreachable
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
 from fedchain.federation.coordinator import start
 from fedchain.federation.hospital import client
-from fedchain.federation.transport import Client, Unreachable, persist
+from fedchain.federation.transport import Client, persist
 from fedchain.identity.authority import Authority
 from fedchain.identity.credentials import Role, load_key, new_key
 from fedchain_chaincode.records import Receipt, SignedReceipt
 from fedchain_chaincode.signatures import sign
 from fedchain_chaincode.world import Refused
 from tests import samples
-from tests.federation import running
+from tests.federation import in_a_loop, running
 
 OFF = {"enabled": False}
 PRIVATE = {"budget": {"epsilon": 3, "delta": 1e-5, "unit": "Patient"}, "oneRecordPerPatient": True}
-
-
-def in_a_loop(test):
-    return wraps(test)(lambda *arguments, **fixtures: asyncio.run(test(*arguments, **fixtures)))
 
 
 @pytest.fixture
@@ -167,9 +163,36 @@ async def test_a_hospital_that_lost_its_state_does_not_train_again(folder):
 @in_a_loop
 async def test_a_task_that_diverges_fails_with_the_cause(folder):
     async with running(folder, training={"learningRate": 1000}, privacy={"epsilon": 0.01}) as federation:
-        result, _ = await federation.finished()
+        result, model = await federation.finished()
     assert result.phase == "Failed"
     assert "lower training.learningRate" in result.message
+    assert model is None
+
+
+@in_a_loop
+async def test_the_spend_of_a_discarded_round_reaches_the_ledger(folder):
+    # So few patients bear so much noise that only this hospital diverges.
+    samples.write_table(folder / "a.csv", rows=2)
+    async with running(folder, training={"learningRate": 5}) as federation:
+        result, _ = await federation.finished()
+    assert (result.phase, result.rounds[0].reasons) == ("Failed", ["a left the round"])
+    assert {name: each.steps for name, each in result.hospitals.items()} == {"a": 0, "b": 5, "c": 5}
+
+
+@in_a_loop
+async def test_a_tiny_hospital_does_not_diverge_under_the_defaults(folder):
+    samples.write_table(folder / "a.csv", rows=1)
+    async with running(folder, privacy={"epsilon": 0.1}) as federation:
+        assert (await federation.finished())[0].phase == "Succeeded"
+
+
+@in_a_loop
+async def test_a_stray_label_does_not_tell_the_hub_which_classes_a_hospital_has(folder):
+    samples.write_table(folder / "a.csv", 3000, classes=["ill", "well", "rare"])
+    async with running(folder, dataset=PRIVATE, attended=False, evaluation=None, classes=["ill", "well"]) as federation:
+        result, _ = await federation.finished()
+    assert (result.rounds[0].accepted, result.hospitals["a"].examples) == (["a", "b", "c"], 3000)
+    assert result.test.accuracy > 0.7
 
 
 @pytest.mark.parametrize(
@@ -207,6 +230,7 @@ async def test_a_bad_update_is_named_and_the_round_goes_on(folder, content, word
                     checkpoint=view.assignment.checkpoint,
                     update=hashlib.sha256(content).hexdigest(),
                     steps=1,
+                    examples=5,
                 )
                 signed = SignedReceipt(receipt=receipt, signature=sign(load_key(credentials.key), receipt))
                 return edge.upload(protocol.SEND_UPDATE, m.Upload(signed=signed, size=len(content)), content)

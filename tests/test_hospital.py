@@ -5,8 +5,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from fedchain.aggregation.checkpoint import Card
+from fedchain.aggregation.checkpoint import Card, Stamp
 from fedchain.api.hospital import Dataset
+from fedchain.api.privacy import Budget
 from fedchain.api.task import TaskSpec
 from fedchain.data import formats
 from fedchain.errors import FedChainError
@@ -22,6 +23,7 @@ from fedchain.store.cid import cid_of
 from fedchain_chaincode.world import Refused
 from tests import samples
 
+STAMP = Stamp(task="one", round=0)
 CREDENTIALS = Authority.create("cardio").issue(Role.HOSPITAL, "a")
 
 
@@ -32,7 +34,7 @@ def budget(epsilon=3, unit="Patient", **rest):
 class Visit:
     """One process's life: it accepts a task and can train."""
 
-    def __init__(self, folder, uid="one", dataset=None, recorded_steps=0, **spec):
+    def __init__(self, folder, uid="one", dataset=None, recorded_steps=0, budgets=(), **spec):
         dataset = Dataset(**samples.hospital("a", **(dataset or {}))["spec"]["datasets"][0])
         if not (folder / "a.csv").exists():
             samples.write_table(folder / "a.csv")
@@ -41,7 +43,7 @@ class Visit:
         offer = Offer(task=uid, spec=spec, recipe=recipe_for(spec), classes=["ill", "well"])
         self.state = TaskState(folder / "state", uid)
         try:
-            self.account = accept(offer, dataset, self.examples, recorded_steps, self.state)
+            self.account = accept(offer, dataset, budgets, self.examples, recorded_steps, self.state)
         except FedChainError:
             self.close()
             raise
@@ -49,7 +51,7 @@ class Visit:
         self.checkpoint = initial_checkpoint(Card(model=spec.model, data=self.examples.schema), 0)
 
     def train(self, number):
-        content = self.checkpoint.pack()
+        content = self.checkpoint.pack(STAMP)
         assignment = Assignment(
             number=number, checkpoint=cid_of(content), size=self.checkpoint.card.size, examples=1000
         )
@@ -128,6 +130,11 @@ def test_spend_adds_up_over_tasks_whatever_the_dataset_is_called(tmp_path):
     assert first_round(tmp_path, "four", budget(), privacy={"epsilon": 0.5})
 
 
+def test_the_strictest_of_a_hospitals_budgets_binds(tmp_path):
+    with pytest.raises(FedChainError, match=r"the budget has ε = 0\.5,"):
+        Visit(tmp_path, dataset=budget(10), budgets=[Budget(epsilon=0.5, delta=1e-5, unit="Patient")])
+
+
 def test_spend_per_example_leaves_nothing_per_patient(tmp_path):
     first_round(tmp_path, "one", budget(unit="Example", oneRecordPerPatient=False), privacy={"unit": "Example"})
     with pytest.raises(FedChainError, match="no budget per patient"):
@@ -158,7 +165,7 @@ def test_the_held_out_score_is_noised_and_released_once(tmp_path):
     scores = []
     for _ in range(2):
         with closing(Visit(tmp_path, evaluation=None, privacy={"epsilon": 0.05})) as visit:
-            scores.append(visit.participant.score(visit.checkpoint.pack()))
+            scores.append(visit.participant.score(visit.checkpoint.pack(STAMP)))
     assert scores[0] == scores[1]
     assert 4000 < np.sum(scores[0]) < 6000
     # The untrained model never answers "well", so only noise can be in that column.

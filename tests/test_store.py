@@ -1,12 +1,17 @@
 """What every store must do."""
 
 import random
+from contextlib import closing
 
 import pytest
+import requests
 
+from fedchain.errors import Unreachable
 from fedchain.store.base import StoreError
 from fedchain.store.cid import cid_of
 from fedchain.store.folder import FolderStore
+from fedchain.store.ipfs import IpfsStore
+from tests.e2e.shell import eventually
 
 # From Kubo 0.40, for random.Random(size).randbytes(size): around one chunk, and around one full level of links.
 KUBO = {
@@ -19,9 +24,29 @@ KUBO = {
 }
 
 
-@pytest.fixture
-def store(tmp_path):
-    return FolderStore(tmp_path)
+@pytest.fixture(params=["folder", pytest.param("ipfs", marks=pytest.mark.xdist_group("backends"))])
+def store(request, tmp_path):
+    if request.param == "folder":
+        yield FolderStore(tmp_path)
+        return
+    with closing(IpfsStore(request.getfixturevalue("kubo").settings)) as opened:
+        yield opened
+
+
+def call_kubo(kubo, replica, path, token=True):
+    headers = {"Authorization": f"Bearer {kubo.settings.token.read_text()}"} if token else {}
+    return requests.post(f"{kubo.settings.urls[replica]}/api/v0/{path}", headers=headers, timeout=60)
+
+
+def test_released_content_goes_and_the_rest_stays(store, request):
+    kept, spent = store.put(b"final model"), store.put(b"old checkpoint")
+    for _ in range(2):
+        store.release([spent])
+    if isinstance(store, IpfsStore):
+        assert all(call_kubo(request.getfixturevalue("kubo"), replica, "repo/gc").ok for replica in range(2))
+    assert store.get(kept) == b"final model"
+    with pytest.raises(StoreError):
+        store.get(spent)
 
 
 @pytest.mark.parametrize(("size", "cid"), KUBO.items())
@@ -44,3 +69,41 @@ def test_damage_in_a_folder_is_found_and_mended_by_storing_again(tmp_path):
     with pytest.raises(StoreError, match="damaged"):
         store.get(cid)
     assert store.get(store.put(b"weights")) == b"weights"
+
+
+@pytest.mark.xdist_group("backends")
+def test_ipfs_keeps_two_copies_and_reads_past_a_dead_or_damaged_one(kubo):
+    content = b"weights that only this test stores"
+    with closing(IpfsStore(kubo.settings)) as store:
+        cid = store.put(content)
+        kubo.kill("ipfs-0")
+        try:
+            assert store.get(cid) == content
+            with pytest.raises(Unreachable, match="IPFS at"):
+                store.put(b"one copy is not enough")
+        finally:
+            kubo.start("ipfs-0")
+            kubo.wait()
+
+        def damage(replica):
+            (block,) = (
+                each for each in kubo.folder.glob(f"repo-{replica}/blocks/*/*.data") if content in each.read_bytes()
+            )
+            block.write_bytes(block.read_bytes().replace(b"weights", b"weighty"))
+
+        damage(0)
+        assert store.get(cid) == content
+        damage(1)
+        with pytest.raises(StoreError, match="damaged"):
+            store.get(cid)
+
+
+@pytest.mark.xdist_group("backends")
+def test_the_swarm_knows_only_itself_and_its_api_is_closed(kubo):
+    def peered():
+        assert len(call_kubo(kubo, 0, "swarm/peers").json()["Peers"] or ()) == 1
+
+    eventually(peered)
+    assert "limited to private network" in (kubo.folder / "ipfs-0.log").read_text()
+    assert call_kubo(kubo, 0, "pin/ls", token=False).status_code == 403
+    assert call_kubo(kubo, 0, "config/show").status_code == 403

@@ -1,5 +1,6 @@
 """The contract's one entry point, which every ledger calls."""
 
+import inspect
 from typing import Any
 
 from pydantic import ValidationError
@@ -12,7 +13,7 @@ FUNCTIONS: dict[str, type[Call[Any]]] = {
     name: member
     for module in (transactions, queries)
     for name, member in vars(module).items()
-    if isinstance(member, type) and issubclass(member, Call) and member.__module__ == module.__name__
+    if isinstance(member, type) and issubclass(member, Call) and not inspect.isabstract(member)
 }
 
 

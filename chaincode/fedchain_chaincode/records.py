@@ -1,7 +1,7 @@
 """What the ledger holds. There are no floats, whose text could differ between endorsers."""
 
 import json
-from typing import Annotated, Literal
+from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
@@ -17,6 +17,11 @@ Hex = Annotated[str, Field(pattern="^([0-9a-f]{2})+$", max_length=512)]
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Positive = Annotated[int, Field(ge=1, lt=2**53)]
 Reason = Annotated[str, Field(max_length=4096)]
+Phase = Literal["Running", "Succeeded", "Failed", "Cancelled"]
+Item = TypeVar("Item")
+
+MILLION = 10**6
+FULL_TRUST = 1000
 
 
 class Record(BaseModel):
@@ -42,6 +47,18 @@ class Score(Record):
     """Counts by true class, then by predicted class."""
     noised: bool = False
 
+    def reaches(self, millionths: int) -> bool:
+        right = sum(count for true, row in enumerate(self.confusion) for count in row[true : true + 1])
+        return right > 0 and right * MILLION >= millionths * sum(map(sum, self.confusion))
+
+
+class Weights(Record):
+    """How much of the pool follows each measure of a hospital's part."""
+
+    examples: Count = 0
+    improvement: Count = 0
+    rounds: Count = 0
+
 
 class Task(Record):
     uid: Identifier
@@ -51,6 +68,10 @@ class Task(Record):
     rounds: Positive
     min_hospitals: Positive
     initial_checkpoint: Cid
+    target_accuracy: Count | None = None
+    """On the validation set, in millionths."""
+    pool: Count = 0
+    weights: Weights = Weights()
     validation_set: Cid | None = None
     test_set: Cid | None = None
     started_at: Annotated[str, Field(max_length=40)]
@@ -59,13 +80,21 @@ class Task(Record):
 class Standing(Record):
     """How far a task has come."""
 
-    phase: Literal["Running", "Succeeded", "Failed"] = "Running"
+    task: Identifier
+    phase: Phase = "Running"
     checkpoint: Cid
     opened: Count = 0
     closed: Count = 0
+    committed: Count = 0
     validation: Score | None = None
     test: Score | None = None
     reason: Reason = ""
+    model: Digest | None = None
+    """Of the final `model.safetensors`."""
+    settled: bool = False
+
+    def has_reached_target(self, task: Task) -> bool:
+        return bool(task.target_accuracy and self.validation and self.validation.reaches(task.target_accuracy))
 
 
 class Member(Record):
@@ -95,6 +124,7 @@ class Receipt(Record):
     hospital: Identifier
     checkpoint: Cid
     update: Digest
+    examples: Positive
     steps: Positive
     """Taken in this task so far."""
     spend: Spend | None = None
@@ -114,6 +144,8 @@ class Submission(Record):
     receipts: list[SignedReceipt]
     rejected: dict[Identifier, Reason] = Field(default_factory=dict)
     """Those of the receipts whose updates are not in the sum, and why."""
+    improvements: dict[Identifier, Annotated[int, Field(gt=-(2**32), lt=2**32)]] = Field(default_factory=dict)
+    """How far each one's share of the sum lowers the validation loss, in millionths, as the edge measured it."""
     sum: Digest
 
     def accepted(self) -> list[str]:
@@ -143,3 +175,50 @@ class Round(Record):
     """The zone of each hospital that was picked."""
     total: Total | None = None
     outcome: Outcome | None = None
+
+
+class Tally(Record):
+    """A hospital's part in a task so far. Only updates in committed rounds count."""
+
+    task: Identifier
+    hospital: Identifier
+    rounds: Count = 0
+    examples: Count = 0
+    improvement: int = 0
+    rejected: Count = 0
+    payout: Count | None = None
+
+
+class Participation(Record):
+    """Lets a hospital's tasks be found."""
+
+    task: Identifier
+
+
+class Trust(Record):
+    """Over all of a consortium's tasks."""
+
+    hospital: Identifier
+    score: Count = FULL_TRUST
+
+
+class Settlement(Record):
+    payouts: dict[Identifier, Count]
+    refunded: Count
+    weights: Weights
+    """Those in force: zero for a measure that told nothing, whose part went to the others."""
+
+
+class Contribution(Record):
+    """One hospital's entry in a submission."""
+
+    zone: Identifier
+    receipt: Receipt
+    rejected: Reason | None = None
+    improvement: int | None = None
+
+
+class Page(Record, Generic[Item]):
+    items: list[Item]
+    next: str | None = None
+    """Pass it as `after` for the next page."""

@@ -2,36 +2,39 @@
 
 from typing import Literal
 
+from fedchain_chaincode import merit
 from fedchain_chaincode.call import Call
 from fedchain_chaincode.records import (
     Cid,
+    Digest,
     Identifier,
     Member,
     Outcome,
+    Participation,
     Positive,
     Reason,
     Round,
     Score,
+    Settlement,
     SignedReceipt,
     Standing,
     Submission,
+    Tally,
     Task,
     Total,
 )
 from fedchain_chaincode.signatures import is_signed_by
-from fedchain_chaincode.world import World, require
+from fedchain_chaincode.world import Refused, World, require
 
 
 def receipt_fault(signed: SignedReceipt, member: Member, task: str, number: int, checkpoint: str) -> str | None:
     """Why a receipt is not this member's for this round, if it is not."""
     receipt = signed.receipt
-    if (receipt.hospital, receipt.task, receipt.round, receipt.checkpoint) != (
-        member.hospital,
-        task,
-        number,
-        checkpoint,
-    ):
-        return f"the receipt of {member.hospital} is for another hospital, task, round or checkpoint"
+    stated = receipt.hospital, receipt.task, receipt.round, receipt.checkpoint, receipt.examples
+    if stated != (member.hospital, task, number, checkpoint, member.examples):
+        return (
+            f"the receipt of {member.hospital} is for another hospital, task, round, checkpoint or number of examples"
+        )
     if not is_signed_by(member.public_key, receipt, signed.signature):
         return f"the receipt of {member.hospital} does not carry its signature"
     return None
@@ -46,7 +49,7 @@ class CreateTrainingTask(Call[Task]):
         if recorded := world.find(Task, self.task.uid):
             require(recorded == self.task, f"task {self.task.uid} exists, with other terms")
             return recorded
-        world.put(Standing(checkpoint=self.task.initial_checkpoint), self.task.uid)
+        world.put(Standing(task=self.task.uid, checkpoint=self.task.initial_checkpoint), self.task.uid)
         return world.put(self.task, self.task.uid)
 
 
@@ -70,12 +73,14 @@ class OpenRound(Call[Round]):
         require(len(self.hospitals) >= task.min_hospitals, f"a round needs {task.min_hospitals} hospitals")
         newcomers = {member.hospital: member for member in self.newcomers}
         require(newcomers.keys() <= self.hospitals.keys(), "a newcomer must take part in the round")
-        for hospital in sorted(self.hospitals):
+        names = sorted(self.hospitals)
+        for hospital, known in zip(names, world.find_all(Member, [(self.task, name) for name in names]), strict=True):
+            require(known or hospital in newcomers, f"{hospital} is not a member")
             if hospital in newcomers:
-                require(not world.find(Member, self.task, hospital), f"{hospital} is already a member")
+                require(not known, f"{hospital} is already a member")
                 world.put(newcomers[hospital], self.task, hospital)
-            else:
-                world.get(Member, self.task, hospital)
+                world.put(Tally(task=self.task, hospital=hospital), self.task, hospital)
+                world.put(Participation(task=self.task), hospital, self.task)
         world.put(standing.model_copy(update={"opened": self.number}), self.task)
         opened = Round(task=self.task, number=self.number, checkpoint=standing.checkpoint, hospitals=self.hospitals)
         return world.put(opened, self.task, self.number)
@@ -98,9 +103,11 @@ class SubmitModelUpdate(Call[Submission]):
         hospitals = [each.receipt.hospital for each in offered.receipts]
         require(len(set(hospitals)) == len(hospitals), "a hospital has two receipts")
         require(offered.rejected.keys() <= set(hospitals), "a rejected hospital has no receipt")
-        for hospital, signed in zip(hospitals, offered.receipts, strict=True):
-            require(current.hospitals.get(hospital) == offered.zone, f"{hospital} was not picked in {offered.zone}")
-            member = world.get(Member, offered.task, hospital)
+        require(offered.improvements.keys() <= set(offered.accepted()), "only an accepted update has an improvement")
+        members = world.find_all(Member, [(offered.task, hospital) for hospital in hospitals])
+        for hospital, member, signed in zip(hospitals, members, offered.receipts, strict=True):
+            if not member or current.hospitals.get(hospital) != offered.zone:
+                raise Refused(f"{hospital} was not picked in {offered.zone}")
             fault = receipt_fault(signed, member, offered.task, offered.round, current.checkpoint)
             require(not fault, str(fault))
         return world.put(offered, offered.task, offered.round, offered.zone)
@@ -119,7 +126,9 @@ class FixTotal(Call[Round]):
     def run(self, world: World) -> Round:
         current = world.get(Round, self.task, self.number)
         zones = sorted(set(self.zones))
-        members = [name for zone in zones for name in world.get(Submission, self.task, self.number, zone).accepted()]
+        submissions = world.find_all(Submission, [(self.task, self.number, zone) for zone in zones])
+        require(all(submissions), "there is no submission from one of the zones")
+        members = [name for each in submissions if each for name in each.accepted()]
         total = Total(cid=self.cid, zones=zones, members=sorted(members))
         if current.total:
             require(current.total == total, f"round {self.number} already has another total")
@@ -129,8 +138,8 @@ class FixTotal(Call[Round]):
         return world.put(current.model_copy(update={"total": total}), self.task, self.number)
 
 
-class EvaluateAndAggregate(Call[Round]):
-    """Commits a round, or discards it in favour of the checkpoint that it started from."""
+class EvaluateAndAggregate(Call[Standing]):
+    """Commits a round, or discards it in favour of the checkpoint that it started from, and counts each one's part."""
 
     writer = "coordinator"
 
@@ -138,38 +147,67 @@ class EvaluateAndAggregate(Call[Round]):
     number: Positive
     outcome: Outcome
 
-    def run(self, world: World) -> Round:
+    def run(self, world: World) -> Standing:
         current, standing = world.get(Round, self.task, self.number), world.get(Standing, self.task)
         if current.outcome:
             require(current.outcome == self.outcome, f"round {self.number} is closed")
-            return current
-        if self.outcome.verdict == "Committed":
+            return standing
+        committed = self.outcome.verdict == "Committed"
+        if committed:
             require(current.total, f"round {self.number} has no total")
         else:
             require(self.outcome.checkpoint == current.checkpoint, "a discarded round keeps the earlier checkpoint")
+            require(not self.outcome.validation, "a discarded round has no score")
+        closed = world.put(current.model_copy(update={"outcome": self.outcome}), self.task, self.number)
+        merit.count_round(world, closed)
         advance = {
             "closed": self.number,
+            "committed": standing.committed + committed,
             "checkpoint": self.outcome.checkpoint,
             "validation": self.outcome.validation or standing.validation,
         }
-        world.put(standing.model_copy(update=advance), self.task)
-        return world.put(current.model_copy(update={"outcome": self.outcome}), self.task, self.number)
+        return world.put(standing.model_copy(update=advance), self.task)
 
 
 class FinishTask(Call[Standing]):
     writer = "coordinator"
 
     task: Identifier
-    phase: Literal["Succeeded", "Failed"]
+    phase: Literal["Succeeded", "Failed", "Cancelled"]
+    model: Digest
     reason: Reason = ""
     test: Score | None = None
 
     def run(self, world: World) -> Standing:
         task, standing = world.get(Task, self.task), world.get(Standing, self.task)
-        ended = standing.model_copy(update={"phase": self.phase, "reason": self.reason, "test": self.test})
+        ending = {"phase": self.phase, "model": self.model, "reason": self.reason, "test": self.test}
+        ended = standing.model_copy(update=ending)
         if standing.phase != "Running":
             require(standing == ended, "the task has ended")
             return standing
         require(standing.opened == standing.closed, f"round {standing.opened} is still open")
-        require(self.phase == "Failed" or standing.closed == task.rounds, "the task has rounds left")
+        if self.phase == "Succeeded":
+            require(standing.closed == task.rounds or standing.has_reached_target(task), "the task has rounds left")
         return world.put(ended, self.task)
+
+
+class DistributeReward(Call[Settlement]):
+    """Settles a task that has ended, however it ended."""
+
+    writer = "coordinator"
+
+    task: Identifier
+
+    def run(self, world: World) -> Settlement:
+        if recorded := world.find(Settlement, self.task):
+            return recorded
+        task, standing = world.get(Task, self.task), world.get(Standing, self.task)
+        require(standing.phase != "Running", "the task has not ended")
+        tallies = world.under(Tally, self.task)
+        settlement = merit.settle(task, standing, tallies)
+        for tally in tallies:
+            world.put(
+                tally.model_copy(update={"payout": settlement.payouts[tally.hospital]}), self.task, tally.hospital
+            )
+        world.put(standing.model_copy(update={"settled": True}), self.task)
+        return world.put(settlement, self.task)

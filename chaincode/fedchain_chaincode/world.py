@@ -1,6 +1,6 @@
 """The contract's view of a ledger: typed records under keys, and who is calling."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Protocol, TypeVar
 
@@ -22,12 +22,12 @@ def require(condition: object, otherwise: str) -> None:
 class State(Protocol):
     """As in Fabric, a call cannot read what it has itself written."""
 
-    def get(self, key: str) -> bytes | None: ...
+    def get(self, keys: Sequence[str]) -> list[bytes | None]: ...
 
     def put(self, key: str, value: bytes) -> None: ...
 
-    def scan(self, start: str, end: str) -> Iterable[bytes]:
-        """The values from `start` up to but not including `end`, in key order."""
+    def scan(self, start: str, end: str) -> Iterable[tuple[str, bytes]]:
+        """The entries from `start` up to but not including `end`, in key order."""
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,13 @@ class Caller:
     name: str
 
 
+def place(*parts: Key) -> str:
+    """Numbers are padded, so that keys sort as they do."""
+    return "/".join(f"{part:016d}" if isinstance(part, int) else part for part in parts)
+
+
 def _key(kind: type[Record], parts: tuple[Key, ...]) -> str:
-    steps = [f"{part:016d}" if isinstance(part, int) else part for part in parts]
-    return "/".join([f"v{FORMAT_VERSION}", kind.__name__, *steps])
+    return place(f"v{FORMAT_VERSION}", kind.__name__, *parts)
 
 
 @dataclass(frozen=True)
@@ -47,8 +51,12 @@ class World:
     caller: Caller
 
     def find(self, kind: type[R], *key: Key) -> R | None:
-        value = self.state.get(_key(kind, key))
-        return None if value is None else kind.model_validate_json(value)
+        return self.find_all(kind, [key])[0]
+
+    def find_all(self, kind: type[R], keys: Iterable[tuple[Key, ...]]) -> list[R | None]:
+        """In one round trip to the peer."""
+        values = self.state.get([_key(kind, key) for key in keys])
+        return [None if value is None else kind.model_validate_json(value) for value in values]
 
     def get(self, kind: type[R], *key: Key) -> R:
         record = self.find(kind, *key)
@@ -60,7 +68,12 @@ class World:
         self.state.put(_key(type(record), key), record.canonical())
         return record
 
-    def under(self, kind: type[R], *key: Key) -> list[R]:
+    def scan(self, kind: type[R], *key: Key, start: str = "") -> Iterator[tuple[str, R]]:
+        """The records under a key, from `start` on, each with the rest of its own key."""
         prefix = _key(kind, key)
         # "0" is the character after the separator.
-        return [kind.model_validate_json(value) for value in self.state.scan(f"{prefix}/", f"{prefix}0")]
+        for found, value in self.state.scan(f"{prefix}/{start}", f"{prefix}0"):
+            yield found[len(prefix) + 1 :], kind.model_validate_json(value)
+
+    def under(self, kind: type[R], *key: Key) -> list[R]:
+        return [record for _, record in self.scan(kind, *key)]

@@ -5,6 +5,13 @@ image:
   tag: ""
   pullPolicy: IfNotPresent
 
+# The defaults for a Consortium's Fabric network and IPFS swarm.
+fabric:
+  peerImage: docker.io/hyperledger/fabric-peer:3.1.4
+  ordererImage: docker.io/hyperledger/fabric-orderer:3.1.4
+ipfs:
+  image: docker.io/ipfs/kubo:v0.40.1
+
 # As in a Pod: [{name: ...}]. Each must also exist in every namespace that holds a Consortium.
 imagePullSecrets: []
 

@@ -7,6 +7,10 @@ class FedChainError(Exception):
     """A problem that the user can put right; the command line prints it without a traceback."""
 
 
+class Unreachable(FedChainError):
+    """Another part did not answer. The call may or may not have happened."""
+
+
 class DataError(FedChainError):
     """Unusable data. `cause` may leave the hospital; `detail` can name a file, line or value, and must stay there."""
 

@@ -1,11 +1,15 @@
 import json
 import os
 import secrets
+import shutil
 from dataclasses import dataclass
 
 import pytest
 
+from tests import samples
 from tests.e2e.shell import Namespace, attempt, run
+
+_IMAGE_VALUES = {"peer": "fabric.peerImage", "orderer": "fabric.ordererImage", "ipfs": "ipfs.image"}
 
 
 def pytest_collection_modifyitems(config, items):
@@ -24,14 +28,33 @@ def _new_namespace():
     return namespace
 
 
+def _stand_ins(registry, tag):
+    """Our own cluster cannot pull the official images, so it gets the same programs, from PATH, in the base image."""
+    made = {}
+    for program in _IMAGE_VALUES if "CLUSTER_STATE" in os.environ else ():
+        if path := shutil.which(program):
+            container = run("buildah", "from", "--pull-never", os.environ["BASE_IMAGE"]).strip()
+            run("buildah", "add", container, path, f"/usr/local/bin/{program}")
+            made[program] = f"{registry}/{program}:{tag}"
+            run("buildah", "commit", "--rm", "--timestamp=0", container, made[program])
+            run("buildah", "push", made[program])
+    return made
+
+
 @dataclass
 class Release:
     namespace: Namespace
     registry: str
     tag: str
+    stand_ins: dict[str, str]
+
+    def require(self, *programs):
+        if "CLUSTER_STATE" in os.environ and (missing := sorted(set(programs) - self.stand_ins.keys())):
+            pytest.skip(f"NOT TESTED: {' and '.join(missing)} not on PATH")
 
     def install(self, *flags):
         image = [f"--set=image.registry={self.registry}", f"--set=image.tag={self.tag}"]
+        image += [f"--set={_IMAGE_VALUES[program]}={each}" for program, each in self.stand_ins.items()]
         run(
             "helm",
             "upgrade",
@@ -48,27 +71,21 @@ class Release:
     def uninstall(self):
         run("helm", "uninstall", "fedchain", "-n", self.namespace.name, "--ignore-not-found", "--wait", "--timeout=2m")
 
-    def pull_trainer(self):
+    def pull_images(self):
         security = {
             "runAsNonRoot": True,
+            "runAsUser": 65532,
             "allowPrivilegeEscalation": False,
             "capabilities": {"drop": ["ALL"]},
             "seccompProfile": {"type": "RuntimeDefault"},
         }
-        container = {
-            "name": "pull",
-            "image": f"{self.registry}/fedchain-trainer:{self.tag}",
-            "args": ["--version"],
-            "securityContext": security,
-        }
-        self.namespace.apply(
-            {
-                "apiVersion": "v1",
-                "kind": "Pod",
-                "metadata": {"name": "pull"},
-                "spec": {"restartPolicy": "Never", "containers": [container]},
-            }
-        )
+        images = {"trainer": f"{self.registry}/fedchain-trainer:{self.tag}", **self.stand_ins}
+        containers = [
+            {"name": name, "image": image, "command": ["true"], "securityContext": security}
+            for name, image in images.items()
+        ]
+        spec = {"restartPolicy": "Never", "containers": containers}
+        self.namespace.apply({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "pull"}, "spec": spec})
         self.namespace.kubectl("wait", "pod/pull", "--for=jsonpath={.status.phase}=Succeeded", "--timeout=10m")
 
 
@@ -80,10 +97,10 @@ def release():
         pytest.exit("this cluster already has FedChain's CRDs; the tests install and remove their own", 2)
     tag = f"e2e-{secrets.token_hex(4)}"
     run("make", "images", f"REGISTRY={os.environ['REGISTRY']}", f"TAG={tag}")
-    installed = Release(_new_namespace(), os.environ["REGISTRY"], tag)
+    installed = Release(_new_namespace(), os.environ["REGISTRY"], tag, _stand_ins(os.environ["REGISTRY"], tag))
     try:
         installed.install()
-        installed.pull_trainer()
+        installed.pull_images()
         yield installed
     finally:
         installed.uninstall()
@@ -97,7 +114,18 @@ def namespace(release):
     yield made
     # pytest shows this only for a test that failed.
     print(attempt("kubectl", "get", "fedchain,pods,pvc", "-o", "wide", "-n", made.name).stdout)
-    print(attempt("kubectl", "logs", "-l", "app.kubernetes.io/managed-by=fedchain", "--prefix", "-n", made.name).stdout)
+    print(
+        attempt(
+            "kubectl",
+            "logs",
+            "-l",
+            "app.kubernetes.io/managed-by=fedchain",
+            "--prefix",
+            "--all-containers",
+            "-n",
+            made.name,
+        ).stdout
+    )
     print(attempt("kubectl", "logs", "deployment/fedchain-operator", "--tail=60", "-n", release.namespace.name).stdout)
     run("kubectl", "delete", "namespace", made.name, "--ignore-not-found", "--timeout=3m")
     for volume in json.loads(run("kubectl", "get", "pv", "-o", "json"))["items"]:
@@ -110,3 +138,10 @@ def namespace(release):
                 "-p",
                 '{"spec":{"persistentVolumeReclaimPolicy":"Delete"}}',
             )
+
+
+@pytest.fixture
+def uploaded(namespace, tmp_path):
+    samples.write_tables(tmp_path)
+    namespace.kubectl("fedchain", "data", "upload", samples.write_manifest(tmp_path, samples.consortium()))
+    return namespace

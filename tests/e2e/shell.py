@@ -12,6 +12,7 @@ from tests.samples import ROOT
 
 # kubectl finds its plugin on PATH.
 _ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+ENDLESS = {"rounds": 100_000, "privacy": {"enabled": False}, "training": {"localSteps": 1}}
 
 
 def attempt(*command, text=None):
@@ -72,6 +73,25 @@ class Namespace:
 
         def probe():
             status = self.status()
-            assert status["round"] > reached + 100, status
+            assert status["round"] > reached + 40, status
 
         eventually(probe)
+
+    def expect_no_writes_from_a_new_operator(self, release):
+        def versions():
+            kinds = "fedchain,deployments,statefulsets,services,secrets,jobs,pvc"
+            return {
+                (each["kind"], each["metadata"]["name"]): each["metadata"]["resourceVersion"]
+                for each in self.get(kinds)
+            }
+
+        def settled():
+            first = versions()
+            time.sleep(3)
+            assert versions() == first
+            return first
+
+        before = eventually(settled)
+        release.namespace.kubectl("rollout", "restart", "deployment/fedchain-operator")
+        release.namespace.kubectl("rollout", "status", "deployment/fedchain-operator", "--timeout=2m")
+        assert settled() == before

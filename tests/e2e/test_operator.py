@@ -2,20 +2,10 @@
 
 import json
 
-import pytest
-
 from tests import samples
-from tests.e2e.shell import attempt, eventually, run
+from tests.e2e.shell import ENDLESS, attempt, eventually, run
 
-ENDLESS = {"rounds": 100_000, "privacy": {"enabled": False}, "training": {"localSteps": 1}}
-CHILDREN = "deployments,services,secrets,jobs"
-
-
-@pytest.fixture
-def uploaded(namespace, tmp_path):
-    samples.write_tables(tmp_path)
-    namespace.kubectl("fedchain", "data", "upload", samples.write_manifest(tmp_path, samples.consortium()))
-    return namespace
+CHILDREN = "deployments,statefulsets,services,secrets,jobs"
 
 
 def uids(namespace, kinds):
@@ -87,7 +77,8 @@ def test_any_order_works_and_every_wait_names_its_cause(uploaded, tmp_path):
 
 
 def test_a_running_task_survives_suspension_deletions_and_the_operator(uploaded, release, tmp_path):
-    uploaded.apply(*samples.consortium(**ENDLESS))
+    release.require("ipfs")
+    uploaded.apply(*samples.consortium(records={"ledger": {"type": "Embedded"}}, **ENDLESS))
     uploaded.expect_training()
     started = uploaded.status()["startedAt"]
     assert (
@@ -102,19 +93,7 @@ def test_a_running_task_survives_suspension_deletions_and_the_operator(uploaded,
     assert uploaded.status()["phase"] == "Suspended"
 
     # With nothing moving, a new operator must write nothing at all.
-    def versions():
-        return [each["metadata"]["resourceVersion"] for each in uploaded.get(f"fedchain,{CHILDREN},pvc")]
-
-    def settled():
-        first = versions()
-        run("sleep", 3)
-        assert versions() == first
-        return first
-
-    before = eventually(settled)
-    release.namespace.kubectl("rollout", "restart", "deployment/fedchain-operator")
-    release.namespace.kubectl("rollout", "status", "deployment/fedchain-operator", "--timeout=2m")
-    assert settled() == before
+    uploaded.expect_no_writes_from_a_new_operator(release)
     uploaded.patch("task/study", suspend=False)
     uploaded.expect_training()
 

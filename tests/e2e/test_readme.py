@@ -3,12 +3,18 @@
 import json
 from datetime import UTC, datetime
 
+import pytest
+
+from fedchain.api import kubectl_yaml
 from tests import samples
 from tests.conftest import SHARED
 from tests.e2e.shell import attempt, run
 
 
-def test_ecg_trains_in_pods(namespace, tmp_path, capsys):
+@pytest.mark.parametrize("embedded", [True, False], ids=["embedded", "fabric and ipfs"])
+def test_ecg_trains_in_pods(release, namespace, tmp_path, capsys, embedded):
+    if not embedded:
+        release.require("peer", "orderer", "ipfs")
     records = SHARED / "mitdb" if (SHARED / "mitdb").is_dir() else samples.write_records(tmp_path / "records", 10, 1000)
     trial, manifest = tmp_path / "trial", tmp_path / "trial/fedchain.yaml"
     run(
@@ -20,6 +26,8 @@ def test_ecg_trains_in_pods(namespace, tmp_path, capsys):
         "--hold-out=examples",
         "--validation=0.05",
         "--epsilon=0.5",
+        "--pool=5000",
+        *(["--embedded"] if embedded else []),
         "--out",
         trial,
     )
@@ -34,7 +42,7 @@ def test_ecg_trains_in_pods(namespace, tmp_path, capsys):
     with capsys.disabled():
         first_round = datetime.fromisoformat(status["startedAt"]) - applied
         print(
-            f"\n{records.name}: first round {first_round.total_seconds():.1f} s after kubectl apply, "
+            f"\n{records.name}, {'embedded' if embedded else 'Fabric'}: first round {first_round.total_seconds():.1f} s after kubectl apply, "
             f"done after {(finished - applied).total_seconds():.1f} s, accuracy {status['accuracy']:.2%}"
         )
     assert [len(each["accepted"]) for each in result["rounds"]] == [5] * 40
@@ -48,6 +56,14 @@ def test_ecg_trains_in_pods(namespace, tmp_path, capsys):
         round(result["test"]["accuracy"], 4),
     )
     assert 0.49 < float(shown["EPSILON"]) <= 0.5
+    assert namespace.status("consortium/trial")["authority"] in run("fedchain", "audit", "verify", tmp_path / "model")
+    paid = json.loads(namespace.kubectl("fedchain", "rewards", "ecg", "-o", "json"))
+    assert {each["hospital"]: each["reward"] for each in paid} == {
+        name: each["reward"] for name, each in result["hospitals"].items()
+    }
+    assert sum(each["reward"] for each in paid) == 5000
+    assert len(namespace.kubectl("fedchain", "audit", "ecg", "-o", "csv").splitlines()) == 1 + 5 * 40
+    assert "Succeeded" in namespace.kubectl("fedchain", "audit")
     predictions = run("fedchain", "predict", tmp_path / "model", trial / "ecg/test").splitlines()
     assert len(predictions) - 1 == sum(result["test"]["examples"].values())
 
@@ -59,7 +75,7 @@ def test_ecg_trains_in_pods(namespace, tmp_path, capsys):
 
     # The model outlives every resource.
     namespace.kubectl("delete", "-f", manifest, "--cascade=foreground", "--timeout=2m")
-    namespace.apply(samples.resource("Consortium", "trial"))
+    namespace.apply(kubectl_yaml.load_all(manifest.read_bytes())[0])
     namespace.kubectl("wait", "consortium/trial", "--for=condition=Ready", "--timeout=2m")
     namespace.kubectl("fedchain", "download", "ecg", "--out", tmp_path / "again")
     assert (tmp_path / "again/model.safetensors").read_bytes() == (tmp_path / "model/model.safetensors").read_bytes()

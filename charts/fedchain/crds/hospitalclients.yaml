@@ -126,20 +126,20 @@ spec:
               securityContext:
                 properties:
                   runAsUser:
-                    default: 65532
                     maximum: 2147483647
                     minimum: 1
                     type: integer
+                    default: 65532
                   runAsGroup:
-                    default: 65532
                     maximum: 2147483647
                     minimum: 1
                     type: integer
+                    default: 65532
                   fsGroup:
-                    default: 65532
                     maximum: 2147483647
                     minimum: 1
                     type: integer
+                    default: 65532
                   supplementalGroups:
                     items:
                       maximum: 2147483647
@@ -218,13 +218,13 @@ spec:
                       type: object
                       description: The most that all tasks together may spend on this hospital's patients.
                     trial:
-                      default: false
                       description: 'Public data: no budget, and any privacy setting.'
                       type: boolean
-                    oneRecordPerPatient:
                       default: false
+                    oneRecordPerPatient:
                       description: States that no patient has two rows, or two WFDB records.
                       type: boolean
+                      default: false
                   required:
                   - format
                   - path
@@ -245,19 +245,19 @@ spec:
               storage:
                 properties:
                   size:
-                    default: 5Gi
                     minimum: 0
                     pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                     x-kubernetes-int-or-string: true
+                    default: 5Gi
                   storageClassName:
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                     type: string
                     description: 'Default: the cluster''s default class.'
                 type: object
+                description: The state volume, with the hospital's key and privacy spend. It outlives the HospitalClient.
                 default:
                   size: 5Gi
-                description: The state volume, with the hospital's key and privacy spend. It outlives the HospitalClient.
             required:
             - zone
             - datasets

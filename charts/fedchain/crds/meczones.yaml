@@ -126,20 +126,20 @@ spec:
               securityContext:
                 properties:
                   runAsUser:
-                    default: 65532
                     maximum: 2147483647
                     minimum: 1
                     type: integer
+                    default: 65532
                   runAsGroup:
-                    default: 65532
                     maximum: 2147483647
                     minimum: 1
                     type: integer
+                    default: 65532
                   fsGroup:
-                    default: 65532
                     maximum: 2147483647
                     minimum: 1
                     type: integer
+                    default: 65532
                   supplementalGroups:
                     items:
                       maximum: 2147483647
@@ -152,6 +152,11 @@ spec:
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
+              ledgerIdentitySecret:
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                type: string
+                description: On an external Fabric network, the edge's identity, laid out as the Consortium's `identitySecret`.
             required:
             - consortium
             type: object

@@ -30,7 +30,7 @@ app.kubernetes.io/component: operator
   resources: [persistentvolumeclaims, secrets, services]
   verbs: [list, watch, create, patch]
 - apiGroups: [apps]
-  resources: [deployments]
+  resources: [deployments, statefulsets]
   verbs: [list, watch, create, patch]
 - apiGroups: [batch]
   resources: [jobs]

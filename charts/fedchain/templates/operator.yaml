@@ -2,6 +2,9 @@
 {{- $settings := dict
   "operatorImage" $image
   "trainerImage" (include "fedchain.image" (dict "root" . "name" "trainer"))
+  "peerImage" .Values.fabric.peerImage
+  "ordererImage" .Values.fabric.ordererImage
+  "ipfsImage" .Values.ipfs.image
   "imagePullPolicy" .Values.image.pullPolicy
   "imagePullSecrets" .Values.imagePullSecrets
   "watchNamespaces" .Values.watchNamespaces }}

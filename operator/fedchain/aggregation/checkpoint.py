@@ -36,6 +36,26 @@ class Card(Model):
         return sum(math.prod(shape) for _, shape in self.shapes)
 
 
+class Stamp(Model):
+    """Makes stored content one task's own, so that letting it go cannot take it from another."""
+
+    task: str
+    round: int
+
+
+class _Header(Model):
+    card: Card
+    stamp: Stamp
+
+
+def pack_total(encoded: bytes, stamp: Stamp) -> bytes:
+    return tensors.pack({"total": np.frombuffer(encoded, np.uint8)}, stamp)
+
+
+def unpack_total(content: bytes) -> bytes:
+    return tensors.unpack(content, Stamp, "the round's total")[0]["total"].tobytes()
+
+
 @dataclass(frozen=True)
 class Checkpoint:
     card: Card
@@ -43,13 +63,13 @@ class Checkpoint:
     state: dict[str, Array] = field(default_factory=dict)
     """The strategy's own."""
 
-    def pack(self) -> bytes:
-        return tensors.pack({"weights": self.weights, **self.state}, self.card)
+    def pack(self, stamp: Stamp) -> bytes:
+        return tensors.pack({"weights": self.weights, **self.state}, _Header(card=self.card, stamp=stamp))
 
     @classmethod
     def unpack(cls, content: bytes) -> Self:
-        arrays, card = tensors.unpack(content, Card, "the checkpoint")
-        return cls(card, arrays.pop("weights"), arrays)
+        arrays, header = tensors.unpack(content, _Header, "the checkpoint")
+        return cls(header.card, arrays.pop("weights"), arrays)
 
     def export(self) -> bytes:
         """`model.safetensors`: a PyTorch state dict, with the card in its metadata."""

@@ -10,9 +10,17 @@ from fedchain.api.base import GROUP, VERSION
 from fedchain.api.resource import Resource
 from fedchain.api.resources import KINDS
 from fedchain.api.status import Column
+from fedchain.api.workload import Workload
 
 Schema = dict[str, Any]
+_POD_SETTINGS = {str(field.alias) for field in Workload.model_fields.values()}
 _NOTICE = "Generated from the models in fedchain.api by `make generate`."
+
+
+def _without_nulls(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _without_nulls(each) for name, each in value.items() if each is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
 def _structural(node: Schema, definitions: Schema) -> Schema:
@@ -24,8 +32,8 @@ def _structural(node: Schema, definitions: Schema) -> Schema:
     if "$ref" in node:
         node = definitions[node.pop("$ref").rsplit("/", 1)[1]] | node
     node.pop("title", None)
-    if node.get("default") is None:
-        node.pop("default", None)
+    if (default := node.pop("default", None)) is not None:
+        node["default"] = _without_nulls(default)
     if "const" in node:
         node["enum"] = [node.pop("const")]
     for exclusive, bound in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
@@ -38,9 +46,6 @@ def _structural(node: Schema, definitions: Schema) -> Schema:
     if "properties" in node:
         del node["additionalProperties"]
         node["properties"] = {name: _structural(each, definitions) for name, each in node["properties"].items()}
-        if "default" in node:
-            # Rules are checked against a default as it stands, so it must spell out its fields' own defaults.
-            node["default"] = {name: each["default"] for name, each in node["properties"].items() if "default" in each}
     for inner in ("items", "additionalProperties"):
         if inner in node:
             node[inner] = _structural(node[inner], definitions)
@@ -95,10 +100,10 @@ def _values(node: Schema) -> str:
 
 def _rows(node: Schema, path: str) -> Iterator[str]:
     for name, field in node.get("properties", {}).items():
-        if name == "metadata":
+        if name == "metadata" or (name in _POD_SETTINGS and "nodeSelector" in node["properties"] and path):
             continue
         inner, suffix = (field["items"], "[]") if "items" in field else (field, "")
-        default = f"`{json.dumps(field['default'])}`" if "default" in field and "properties" not in field else ""
+        default = f"`{json.dumps(field['default'])}`" if "default" in field and "properties" not in inner else ""
         rules = [
             f"Rule: {rule['message']}." for rule in inner.get("x-kubernetes-validations", ()) if "properties" in inner
         ]
@@ -111,8 +116,11 @@ def _rows(node: Schema, path: str) -> Iterator[str]:
 
 def reference() -> str:
     lines = ["# Resource reference", "", f"{_NOTICE} All four are namespaced, in `{GROUP}/{VERSION}`."]
-    for name, kind in KINDS.items():
-        root = schema(kind)
+    pods = Workload.model_json_schema()
+    pods = _structural(pods, pods.pop("$defs")) | {
+        "description": "These fields go wherever a note speaks of Pod settings."
+    }
+    for name, root in ({name: schema(kind) for name, kind in KINDS.items()} | {"Pod settings": pods}).items():
         lines += [
             "",
             f"## {name}",

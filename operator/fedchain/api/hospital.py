@@ -52,5 +52,9 @@ class HospitalClient(Resource):
 
     spec: HospitalSpec
 
+    @property
+    def budgets(self) -> list[Budget]:
+        return [dataset.budget for dataset in self.spec.datasets if dataset.budget]
+
     def dataset(self, name: str) -> Dataset | None:
         return next((dataset for dataset in self.spec.datasets if dataset.name == name), None)

@@ -16,7 +16,8 @@ from fedchain.api.status import Column, Status, condition_column
 
 MAX_CLASSES = 1000
 ModelName = Literal["ecg", "linear", "mlp"]
-Phase = Literal["Pending", "Running", "Suspended", "Succeeded", "Failed"]
+Phase = Literal["Pending", "Running", "Suspended", "Succeeded", "Failed", "Cancelled"]
+ENDINGS = ("Succeeded", "Failed", "Cancelled")
 
 
 class ModelSpec(Model):
@@ -30,7 +31,7 @@ class Training(Model):
     local_steps: Annotated[int, Field(ge=1, le=10_000)] | None = None
     """Steps that each hospital takes in a round."""
     batch_size: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
-    """Expected examples in a step."""
+    """Expected patients, or under `unit: Example` or with privacy off, examples, in a step."""
     learning_rate: Annotated[float, Field(gt=0, le=1000)] | None = None
     """In the first round. It falls in a straight line over the rounds."""
     clip_norm: Annotated[float, Field(ge=0.001, le=1000)] | None = None
@@ -52,8 +53,23 @@ class Encryption(Model):
     rules = (Rule("self.scheme == 'None'", "the schemes BFV and CKKS are not available yet: use None"),)
 
 
+class RewardWeights(Model):
+    """Only their ratios matter. A measure that tells nothing leaves its part to the others."""
+
+    examples: int = Field(default=40, ge=0, le=1_000_000)
+    """Examples in accepted updates."""
+    improvement: int = Field(default=40, ge=0, le=1_000_000)
+    """The fall in validation loss that a hospital's updates caused. Needs a validation set."""
+    rounds: int = Field(default=20, ge=0, le=1_000_000)
+    """Committed rounds taken part in."""
+
+    rules = (Rule("self.examples + self.improvement + self.rounds > 0", "at least one weight must be above zero"),)
+
+
 class Rewards(Model):
-    pool: int = Field(ge=0)
+    pool: int = Field(ge=0, le=10**15)
+    """Whole units, in whatever the consortium has agreed that they stand for."""
+    weights: RewardWeights = RewardWeights()
 
 
 class Evaluation(Model):
@@ -82,12 +98,13 @@ class TaskSpec(Model):
     classes: Annotated[list[Text], Field(min_length=2, max_length=MAX_CLASSES)] | None = None
     """A Table's classes. Default: those in the evaluation data. Quote `"N"`, `"No"` and numbers."""
     rounds: int = Field(default=40, ge=1, le=100_000)
+    target_accuracy: Annotated[float, Field(gt=0, le=1)] | None = None
+    """Ends the task, as a success, after the first round that reaches it on the validation set."""
     training: Training = Training()
     strategy: StrategySpec = StrategySpec()
     privacy: Privacy = Privacy()
     encryption: Encryption = Encryption()
     rewards: Rewards | None = None
-    """Not available yet."""
     evaluation: Evaluation | None = None
     """Without it, each hospital holds out a tenth of its data and releases one noised score at the end."""
     seed: int = Field(default=0, ge=0, le=2**31 - 1)
@@ -96,7 +113,10 @@ class TaskSpec(Model):
     """Pauses the task. The only field that can change once the task has started."""
 
     rules = (
-        Rule("!has(self.rewards)", "rewards are not available yet"),
+        Rule(
+            "!has(self.targetAccuracy) || (has(self.evaluation) && has(self.evaluation.validation))",
+            "targetAccuracy needs evaluation.validation",
+        ),
         Rule("self.privacy.enabled || !has(self.training.clipNorm)", "training.clipNorm applies only with privacy"),
     )
 
@@ -154,7 +174,7 @@ class TrainingTask(Resource):
 
     @property
     def has_ended(self) -> bool:
-        return bool(self.status and self.status.phase in ("Succeeded", "Failed"))
+        return bool(self.status and self.status.phase in ENDINGS)
 
     def asks(self, hospitals: Iterable[HospitalClient]) -> list[HospitalClient]:
         """Those of the hospitals that offer the task's dataset and match its selector."""

@@ -1,6 +1,6 @@
 """The MECZone resource."""
 
-from fedchain.api.base import Name
+from fedchain.api.base import Name, ObjectName
 from fedchain.api.resource import Resource
 from fedchain.api.status import READY_COLUMNS, Column
 from fedchain.api.workload import Workload
@@ -10,6 +10,8 @@ class ZoneSpec(Workload):
     """The Pod settings apply to the edge aggregator; `nodeSelector` puts it on the zone's nodes."""
 
     consortium: Name
+    ledger_identity_secret: ObjectName | None = None
+    """On an external Fabric network, the edge's identity, laid out as the Consortium's `identitySecret`."""
 
 
 class MECZone(Resource):

@@ -90,6 +90,10 @@ def inspect(source: "Source", as_json: bool) -> None:
 @click.option("--rounds", default=40)
 @click.option("--epsilon", default=1.0)
 @click.option("--unit", type=click.Choice(["Patient", "Example"]), help="[default: Patient, or Example for WFDB]")
+@click.option("--pool", type=int, help="Rewards to share out.")
+@click.option(
+    "--embedded", is_flag=True, help="On a cluster too, use the embedded ledger and store, not Fabric and IPFS."
+)
 def split(
     source: "Source",
     out: Path,
@@ -104,6 +108,8 @@ def split(
     rounds: int,
     epsilon: float,
     unit: str | None,
+    pool: int | None,
+    embedded: bool,
 ) -> None:
     """Deal a public dataset to trial hospitals, and write manifests that train on it."""
     from fedchain.data.formats import read
@@ -113,10 +119,15 @@ def split(
     is_table = source.format == "Table"
     # A few dozen long records are too few patients to learn from under a guarantee per patient.
     privacy = {"epsilon": epsilon, "delta": 1e-5, "unit": unit or ("Example" if source.format == "WFDB" else "Patient")}
-    task = {"model": {"name": model or ("linear" if is_table else "ecg")}, "rounds": rounds, "privacy": privacy}
+    task: dict[str, Any] = {
+        "model": {"name": model or ("linear" if is_table else "ecg")},
+        "rounds": rounds,
+        "privacy": privacy,
+    }
+    task |= {} if pool is None else {"rewards": {"pool": pool}}
     examples = read(Path(source.path), source)
     dealt = deal(examples, hospitals, validation, test, hold_out, seed)
-    write_trial(out, Trial(name or ("table" if is_table else "ecg"), zones, task), examples, dealt, source)
+    write_trial(out, Trial(name or ("table" if is_table else "ecg"), zones, task, embedded), examples, dealt, source)
     click.echo(
         f"Dealt {sum(map(len, dealt.hospitals)):,} examples to {hospitals} hospitals, and kept "
         f"{len(dealt.validation):,} for validation and {len(dealt.test):,} for the test.\nManifests: {out / MANIFEST}"

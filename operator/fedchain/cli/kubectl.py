@@ -13,6 +13,8 @@ import click
 
 from fedchain.errors import FedChainError
 
+CONSORTIUM = click.option("--consortium", help="Where the namespace has several, and no task tells which.")
+
 
 @dataclass(frozen=True)
 class Kubectl:

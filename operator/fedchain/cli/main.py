@@ -4,6 +4,8 @@ from typing import Any
 
 import click
 
+from fedchain.cli.audit import cluster_audit, local_audit, rewards
+from fedchain.cli.chaincode import chaincode
 from fedchain.cli.data import fetch, inspect, split
 from fedchain.cli.download import download
 from fedchain.cli.predict import predict
@@ -41,8 +43,8 @@ def _program(name: str, commands: list[click.Command], data_commands: list[click
 
 
 def fedchain() -> None:
-    _program("fedchain", [run, serve], [])(prog_name="fedchain")
+    _program("fedchain", [run, local_audit, chaincode, serve], [])(prog_name="fedchain")
 
 
 def kubectl_fedchain() -> None:
-    _program("kubectl fedchain", [download], [upload])(prog_name="kubectl fedchain")
+    _program("kubectl fedchain", [download, cluster_audit, rewards], [upload])(prog_name="kubectl fedchain")

@@ -20,7 +20,8 @@ import click
     help="For the hospitals' keys and privacy spend.  [default: your data folder]",
 )
 @click.option("--task", "task_name", help="Which TrainingTask, if the manifests hold several.")
-def run(manifest: tuple[Path, ...], out: Path, state: Path | None, task_name: str | None) -> None:
+@click.option("--cancel", is_flag=True, help="End the stopped task in --out, and pay for the rounds that it committed.")
+def run(manifest: tuple[Path, ...], out: Path, state: Path | None, task_name: str | None, cancel: bool) -> None:
     """Train on this machine, with every part in a process of its own."""
     from fedchain.local.processes import warm_up
 
@@ -40,7 +41,11 @@ def run(manifest: tuple[Path, ...], out: Path, state: Path | None, task_name: st
     local = LocalRun(
         manifests, task, RunFolder(out), state or user_data_path("fedchain"), ProgressLines(task.spec.rounds)
     )
-    result = asyncio.run(local.run())
+    result, trained = asyncio.run(local.run(cancel))
+    if not trained and not cancel:
+        click.echo(
+            f"{out} holds this task's finished run, so no data was read. Choose another --out to train again.", err=True
+        )
     click.echo(summary(result, out))
-    if result.phase != "Succeeded":
-        raise click.ClickException(f"the task failed: {result.message}")
+    if result.phase != "Succeeded" and not cancel:
+        raise click.ClickException(f"the task did not succeed: {result.message}")

@@ -1,21 +1,30 @@
 """`fedchain serve`: what runs in the Pods. The operator writes these command lines; users do not."""
 
+import os
 from collections.abc import Coroutine
 from pathlib import Path
 from typing import Any
 
 import click
 
+from fedchain.federation.parts import AUTHORITY, CREDENTIALS, SETTINGS_VARIABLE
+
+_SETTINGS = click.argument("settings", envvar=SETTINGS_VARIABLE)
+
+
+def become_service() -> None:
+    import logging
+    import signal
+
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", force=True)
+    # Every part is safe to end at any moment, but a container's first process ignores signals that it does not handle.
+    signal.signal(signal.SIGTERM, lambda *_: os._exit(128 + signal.SIGTERM))
+
 
 def _until_stopped(work: Coroutine[Any, Any, None]) -> None:
     import asyncio
-    import logging
-    import os
-    import signal
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
-    # Every part is safe to end at any moment, but a container's first process ignores signals that it does not handle.
-    signal.signal(signal.SIGTERM, lambda *_: os._exit(128 + signal.SIGTERM))
+    become_service()
     asyncio.run(work)
 
 
@@ -28,58 +37,46 @@ def serve() -> None:
     """Run one part of a consortium."""
 
 
-_SETTINGS = click.argument("settings")
-_CREDENTIALS = click.option("--credentials", required=True, type=Path)
-
-
 @serve.command()
 @_SETTINGS
-@_CREDENTIALS
-@click.option("--authority", required=True, type=Path)
-def coordinator(settings: str, credentials: Path, authority: Path) -> None:
+def coordinator(settings: str) -> None:
     from fedchain.federation.coordinator.server import run_coordinator
     from fedchain.federation.settings import CoordinatorSettings
     from fedchain.identity.authority import Authority
     from fedchain.identity.credentials import Credentials
 
-    parsed, root = CoordinatorSettings.model_validate_json(settings), Authority(Credentials.read(authority))
-    _until_stopped(run_coordinator(parsed, Credentials.read(credentials), root, _announce))
+    parsed, root = CoordinatorSettings.model_validate_json(settings), Authority(Credentials.read(AUTHORITY))
+    _until_stopped(run_coordinator(parsed, Credentials.read(CREDENTIALS), root, _announce))
 
 
 @serve.command()
 @_SETTINGS
-@_CREDENTIALS
-def edge(settings: str, credentials: Path) -> None:
+def edge(settings: str) -> None:
     from fedchain.federation.edge.server import run_edge
     from fedchain.federation.settings import EdgeSettings
     from fedchain.identity.credentials import Credentials
 
-    _until_stopped(run_edge(EdgeSettings.model_validate_json(settings), Credentials.read(credentials), _announce))
+    _until_stopped(run_edge(EdgeSettings.model_validate_json(settings), Credentials.read(CREDENTIALS), _announce))
 
 
 @serve.command()
 @_SETTINGS
-@_CREDENTIALS
-def hospital(settings: str, credentials: Path) -> None:
+def hospital(settings: str) -> None:
     from fedchain.federation.hospital.client import run_hospital
     from fedchain.federation.settings import HospitalSettings
     from fedchain.identity.credentials import Credentials
 
-    # The hub can read a Pod's log, so details that may quote a record go nowhere.
-    _until_stopped(
-        run_hospital(HospitalSettings.model_validate_json(settings), Credentials.read(credentials), lambda _: None)
-    )
+    _until_stopped(run_hospital(HospitalSettings.model_validate_json(settings), Credentials.read(CREDENTIALS)))
 
 
 @serve.command()
 @_SETTINGS
-@_CREDENTIALS
-def publisher(settings: str, credentials: Path) -> None:
+def publisher(settings: str) -> None:
     from fedchain.federation.publisher import run_publisher
     from fedchain.federation.settings import PublisherSettings
     from fedchain.identity.credentials import Credentials
 
-    _until_stopped(run_publisher(PublisherSettings.model_validate_json(settings), Credentials.read(credentials)))
+    _until_stopped(run_publisher(PublisherSettings.model_validate_json(settings), Credentials.read(CREDENTIALS)))
 
 
 @serve.command()
@@ -92,19 +89,15 @@ def operator(settings: str) -> None:
 
 
 @serve.command()
-@click.argument("folder", type=Path)
-@click.argument("task")
-@click.option("--uid")
-def export(folder: Path, task: str, uid: str | None) -> None:
-    """Write a task's result on one line, and then its model."""
+@click.argument("errand")
+def errand(errand: str) -> None:
+    """In the coordinator's Pod, answer a `kubectl fedchain` command."""
     import asyncio
     import sys
 
-    from fedchain.federation.records import Records
-    from fedchain.federation.results import find_result
+    from fedchain.cli.errands import answer
 
-    result, model = asyncio.run(find_result(Records(folder), task, uid))
-    sys.stdout.buffer.write(result.model_dump_json().encode() + b"\n" + model)
+    sys.stdout.buffer.write(asyncio.run(answer(errand, os.environ[SETTINGS_VARIABLE])))
 
 
 @serve.command()

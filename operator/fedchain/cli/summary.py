@@ -5,10 +5,13 @@ from pathlib import Path
 
 import click
 
+from fedchain.audit.bundle import AUDIT_FOLDER, MODEL_FILE, RESULT_FILE
+from fedchain.audit.result import Result
 from fedchain.errors import listing
 from fedchain.federation.messages import TaskProgress
-from fedchain.federation.results import MODEL_FILE, RESULT_FILE, Result
 from fedchain.learning.scores import Figures
+
+_FEW_NOISED = 1000
 
 
 @dataclass
@@ -55,6 +58,8 @@ def _figures(title: str, figures: Figures) -> list[str]:
         lines.append(
             f"  recall    {name:<{width}}  " + (f"{figures.recall[name]:6.1%} of {count:,}" if count else "no examples")
         )
+    if figures.noised and total < _FEW_NOISED:
+        lines.append("  So few were held out that the noise may outweigh these figures.")
     return lines
 
 
@@ -63,7 +68,7 @@ def _privacy(result: Result) -> list[str]:
     if not result.privacy_unit:
         return ["Privacy was off."]
     if not spends:
-        return ["No privacy was spent."]
+        return ["No update reached the ledger."]
     epsilon, delta = max(spends)
     line = f"Privacy: at most ε = {epsilon:.3f} at each hospital (δ = {delta:g}), per {result.privacy_unit.lower()}."
     if result.privacy_unit == "Example" and any(each.examples > each.patients for each in result.hospitals.values()):
@@ -73,10 +78,14 @@ def _privacy(result: Result) -> list[str]:
 
 def summary(result: Result, folder: Path) -> str:
     examples = sum(each.examples for each in result.hospitals.values())
+    committed = sum(each.verdict == "Committed" for each in result.rounds)
+    work = (
+        f"{len(result.hospitals)} hospitals trained the {result.model} model on {examples:,} examples "
+        f"for {committed} round{'s' * (committed > 1)}, to tell apart {listing(result.classes)}."
+    )
     lines = [
         "",
-        f"{result.task}: {result.phase}. {len(result.hospitals)} hospitals trained the {result.model} model on "
-        f"{examples:,} examples for {len(result.rounds)} rounds, to tell apart {listing(result.classes)}.",
+        f"{result.task}: {result.phase}. {work if committed else 'No round was committed, so there is no model.'}",
     ]
     validation = next((each.validation for each in reversed(result.rounds) if each.validation), None)
     if result.test:
@@ -87,4 +96,13 @@ def summary(result: Result, folder: Path) -> str:
     if trial := [name for name, each in result.hospitals.items() if each.trial]:
         who = "All hospitals" if len(trial) == len(result.hospitals) else listing(trial)
         lines.append(f"{who} used trial data: it is public, and no budget was charged.")
-    return "\n".join([*lines, f"Model:  {folder / MODEL_FILE}", f"Result: {folder / RESULT_FILE}"])
+    if result.rewards:
+        paid = listing(f"{name} {each.reward:,}" for name, each in result.hospitals.items())
+        lines.append(f"Rewards: {paid}; {result.refunded:,} of {result.rewards.pool:,} refunded.")
+        lines += filter(None, [result.rewards.note])
+    files = {
+        "Model: ": committed and MODEL_FILE,
+        "Result:": RESULT_FILE,
+        "Audit: ": result.phase != "Running" and AUDIT_FOLDER,
+    }
+    return "\n".join([*lines, *(f"{title} {folder / name}" for title, name in files.items() if name)])

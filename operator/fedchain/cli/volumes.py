@@ -18,7 +18,7 @@ from fedchain.api.resource import Resource
 from fedchain.api.source import Source
 from fedchain.api.workload import Storage
 from fedchain.cli.kubectl import Kubectl
-from fedchain.controllers import children, names
+from fedchain.controllers import children, names, pods
 from fedchain.controllers.settings import OperatorSettings
 from fedchain.data import parcel
 from fedchain.errors import FedChainError, listing
@@ -91,19 +91,18 @@ def _operator_settings(kubectl: Kubectl, image: str | None) -> OperatorSettings:
 @contextmanager
 def _receiver(claim: _Claim, settings: OperatorSettings) -> Iterator[str]:
     """A Pod where the data's reader will run, so that a new volume is made in the right place."""
-    mount = children.claim_mount(claim.name, names.data_mount(claim.name), read_only=False)
+    mount = pods.claim_mount(claim.name, names.data_mount(claim.name), read_only=False)
     placement = claim.placement.model_copy(update={"image": None, "resources": None})
-    pod = children.Pod(
+    pod = pods.Pod(
         "fedchain-upload",
         "upload",
         settings.operator_image,
-        [str(_POD_SECONDS)],
+        ["sleep", str(_POD_SECONDS)],
         [mount],
         placement,
         settings,
         labels=claim.labels,
     ).template()
-    pod["spec"]["containers"][0]["command"] = ["sleep"]
     pod["spec"] |= {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1}
     pod["metadata"]["generateName"] = "fedchain-upload-"
     name = claim.kubectl.create({"apiVersion": "v1", "kind": "Pod", **pod})["metadata"]["name"]

@@ -9,7 +9,7 @@ import kubernetes
 from kubernetes.client.exceptions import ApiException
 
 from fedchain.api.resources import KINDS
-from fedchain.controllers.children import Object
+from fedchain.controllers.pods import Object
 
 _MANAGER = "fedchain"
 _SECONDS = 30

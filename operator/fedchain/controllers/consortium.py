@@ -1,14 +1,28 @@
-"""A Consortium's certificate authority, coordinator, and volume for the ledger and the store."""
+"""A Consortium's certificate authority and coordinator, and which ledger and store it has."""
+
+from pathlib import Path
 
 from fedchain.api.consortium import Consortium
-from fedchain.controllers import children, names
+from fedchain.controllers import children, fabric, ipfs, names, pods
 from fedchain.controllers.diagnosis import own_claim_cause, refusal, retention, workload_cause
-from fedchain.controllers.plan import Finding, Plan, good, pending, problem, worst
+from fedchain.controllers.plan import Finding, Plan, as_before, good, pending, problem, worst
+from fedchain.controllers.pods import Object
 from fedchain.controllers.snapshot import Snapshot
-from fedchain.federation.parts import PORT
+from fedchain.federation.parts import AUDIT_PORT, AUTHORITY, CREDENTIALS, PORT
 from fedchain.federation.settings import CoordinatorSettings
-from fedchain.identity.authority import Authority
+from fedchain.identity.authority import Authority, fingerprint
 from fedchain.identity.credentials import Role
+from fedchain.ledger.fabric.settings import FabricSettings
+from fedchain.store.settings import IpfsSettings
+
+
+def _own_claims(consortium: Consortium) -> list[str]:
+    spec = consortium.spec
+    return (
+        [names.child("records", consortium.name)]
+        if spec.ledger.type == "Embedded" or spec.store.type == "Folder"
+        else []
+    )
 
 
 def authority_cause(snapshot: Snapshot, consortium: str) -> Finding | None:
@@ -21,45 +35,80 @@ def authority_cause(snapshot: Snapshot, consortium: str) -> Finding | None:
 
 
 def coordinator_cause(snapshot: Snapshot, consortium: str) -> Finding | None:
-    if cause := authority_cause(snapshot, consortium) or workload_cause(
-        snapshot, "Deployment", names.child("coordinator", consortium)
-    ):
+    name = names.child("coordinator", consortium)
+    if cause := authority_cause(snapshot, consortium) or workload_cause(snapshot, "Deployment", name):
         return cause
     silence = snapshot.silence.get(consortium)
     return problem("CoordinatorUnreachable", silence) if silence else None
 
 
+def records_cause(snapshot: Snapshot, consortium: Consortium) -> Finding | None:
+    """What is wrong with the ledger's or the store's nodes. Training may well go on meanwhile."""
+    causes = [own_claim_cause(snapshot, claim) for claim in _own_claims(consortium)]
+    if consortium.spec.ledger.is_managed:
+        channel = (
+            snapshot.channels.get(consortium.name)
+            or as_before(consortium, "Ready")
+            or pending("Starting", "Fabric is starting")
+        )
+        causes.append(fabric.nodes_cause(consortium, snapshot) or (None if channel.holds == "True" else channel))
+    if consortium.spec.store.is_managed:
+        causes.append(ipfs.swarm_cause(consortium, snapshot))
+    return worst(*causes)
+
+
 def plan(consortium: Consortium, snapshot: Snapshot) -> Plan:
-    name, records, root = (names.child(part, consortium.name) for part in ("coordinator", "records", "authority"))
-    ready = worst(own_claim_cause(snapshot, records), coordinator_cause(snapshot, consortium.name))
+    spec, root = consortium.spec, names.child("authority", consortium.name)
+    ready = worst(records_cause(snapshot, consortium), coordinator_cause(snapshot, consortium.name))
+    claims = [*_own_claims(consortium), *fabric.claims(consortium), *ipfs.claims(consortium)]
     result = Plan(
         {
-            "Ready": ready or good("Ready", "the coordinator is running"),
-            "DataRetained": retention(snapshot, records, "the ledger and the models"),
+            "Ready": ready or good("Ready", "the coordinator, the ledger and the store are running"),
+            "DataRetained": retention(snapshot, claims, "the ledger and the models"),
         },
-        [children.claim(records, consortium.spec.storage)],
+        [children.claim(claim, spec.storage) for claim in _own_claims(consortium)],
     )
-    if not (authority := snapshot.authority(consortium.name)):
+    if spec.ledger.is_managed:
+        result.children += fabric.network_children(consortium, snapshot)
+    if spec.store.is_managed:
+        result.children += ipfs.swarm_children(consortium, snapshot)
+    if authority := snapshot.authority(consortium.name):
+        result.children += _coordinator(consortium, authority, snapshot)
+        result.fields["authority"] = fingerprint(authority.root.certificate)
+    else:
         # Like the ledger that it vouches for, the authority has no owner.
-        result.children.append(children.secret(root, None, Authority.create(consortium.name).root))
-        return result
-
-    credentials, secret = snapshot.issue(name, consortium, authority, Role.COORDINATOR, serves=True)
-    _, publisher = snapshot.issue(names.child("publisher", consortium.name), consortium, authority, Role.PUBLISHER)
-    settings = CoordinatorSettings(listen=f"[::]:{PORT}", folder=names.RECORDS)
-    pod = children.Pod(
-        name,
-        "coordinator",
-        snapshot.settings.trainer_image,
-        [*children.serve_arguments("coordinator", settings), "--authority", str(names.AUTHORITY)],
-        [
-            children.secret_mount(name, names.CREDENTIALS),
-            children.secret_mount(root, names.AUTHORITY),
-            children.claim_mount(records, names.RECORDS, read_only=False),
-        ],
-        consortium.spec,
-        snapshot.settings,
-        credentials,
-    )
-    result.children += [secret, publisher, *children.server(pod, consortium)]
+        result.children.append(children.secret(root, None, Authority.create(consortium.name).root.files()))
     return result
+
+
+def _coordinator(consortium: Consortium, authority: Authority, snapshot: Snapshot) -> list[Object]:
+    spec, name = consortium.spec, names.child("coordinator", consortium.name)
+    credentials, secret = snapshot.issue(name, consortium, authority, Role.COORDINATOR, serves=True)
+    made = [secret, snapshot.issue(names.child("publisher", consortium.name), consortium, authority, Role.PUBLISHER)[1]]
+    reads = [credentials.certificate]
+    mounts = [
+        pods.secret_mount(name, CREDENTIALS),
+        pods.secret_mount(names.child("authority", consortium.name), AUTHORITY),
+        *(pods.claim_mount(claim, names.RECORDS, read_only=False) for claim in _own_claims(consortium)),
+    ]
+    ledger: FabricSettings | Path = names.RECORDS
+    store: IpfsSettings | Path = names.RECORDS
+    if spec.ledger.type == "Fabric":
+        own_secret = spec.ledger.external.identity_secret if spec.ledger.external else None
+        if not (to_fabric := fabric.access(consortium, consortium, Role.COORDINATOR, own_secret, snapshot)):
+            return made
+        ledger, made, mounts, reads = (
+            to_fabric.settings,
+            made + to_fabric.children,
+            [*mounts, to_fabric.mount],
+            reads + to_fabric.reads,
+        )
+    if spec.store.type == "IPFS":
+        if not (to_ipfs := ipfs.access(consortium, snapshot)):
+            return made
+        store, mounts, reads = to_ipfs[0], mounts + to_ipfs[1], [*reads, to_ipfs[2]]
+    settings = CoordinatorSettings(listen=f"[::]:{PORT}", audit=f":{AUDIT_PORT}", ledger=ledger, store=store)
+    pod = pods.part(
+        name, "coordinator", settings, mounts, spec, snapshot.settings, reads, ports={"grpc": PORT, "audit": AUDIT_PORT}
+    )
+    return made + children.server(pod, consortium)

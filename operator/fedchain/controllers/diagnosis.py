@@ -1,10 +1,12 @@
 """Why a claim, Pod, Deployment or Job is not working, in words that say what to fix."""
 
+from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from fedchain.controllers.children import Object
 from fedchain.controllers.plan import Finding, good, pending, problem, worst
+from fedchain.controllers.pods import Object
 from fedchain.controllers.snapshot import Key, Snapshot
+from fedchain.errors import listing
 
 _PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull")
 # How long a step that needs no help usually takes, at most.
@@ -54,18 +56,19 @@ def data_claim_cause(snapshot: Snapshot, name: str) -> Finding | None:
     return problem("ClaimUnbound", f"the claim {name} is not bound: {cause}")
 
 
-def retention(snapshot: Snapshot, name: str, contents: str) -> Finding:
-    claim = snapshot.get("PersistentVolumeClaim", name) or {"spec": {}}
-    volume = snapshot.get("PersistentVolume", claim["spec"].get("volumeName", ""))
-    if not volume:
-        return Finding("Unknown", "ClaimUnbound", f"the claim {name} has no volume yet")
-    if volume["spec"].get("persistentVolumeReclaimPolicy") == "Retain":
-        return good("Retained", f"the volume of {name} survives the deletion of the namespace")
-    return problem(
-        "NotRetained",
-        f"deleting the namespace would destroy {contents}: "
-        f"set persistentVolumeReclaimPolicy: Retain on the volume {volume['metadata']['name']}",
-    )
+def retention(snapshot: Snapshot, claims: Sequence[str], contents: str) -> Finding:
+    doomed = []
+    for name in claims:
+        claim = snapshot.get("PersistentVolumeClaim", name) or {"spec": {}}
+        volume = snapshot.get("PersistentVolume", claim["spec"].get("volumeName", ""))
+        if not volume:
+            return Finding("Unknown", "ClaimUnbound", f"the claim {name} has no volume yet")
+        if volume["spec"].get("persistentVolumeReclaimPolicy") != "Retain":
+            doomed.append(volume["metadata"]["name"])
+    if not doomed:
+        return good("Retained", f"no volume with {contents} goes when the namespace does")
+    advice = f"set persistentVolumeReclaimPolicy: Retain on {listing(doomed)}"
+    return problem("NotRetained", f"deleting the namespace would destroy {contents}: {advice}")
 
 
 def _pod_cause(snapshot: Snapshot, pod: Object) -> Finding | None:
@@ -84,9 +87,7 @@ def _pod_cause(snapshot: Snapshot, pod: Object) -> Finding | None:
             container.get("lastState", {}).get("terminated") if waiting else None
         )
         if waiting.get("reason") in _PULL_REASONS:
-            return problem(
-                "ImagePullFailed", f"the Pod {name} cannot pull the image {pod['spec']['containers'][0]['image']}"
-            )
+            return problem("ImagePullFailed", f"the Pod {name} cannot pull the image {container['image']}")
         if ended and ended["exitCode"]:
             last_words = ended.get("message", "").strip().rsplit("\n", 1)[-1]
             return problem("PodCrashing", f"the Pod {name} ended with {ended.get('reason')}: {last_words}")
@@ -102,11 +103,12 @@ def _pod_cause(snapshot: Snapshot, pod: Object) -> Finding | None:
     ]
     if unbound and _is_old(snapshot, pod):
         return problem("ClaimUnbound", f"the claim {unbound[0]} is not bound yet; its events say why")
-    return pending("Starting", f"the Pod {name} is starting")
+    advice = f"; kubectl describe pod {name} says why that takes long" if _is_old(snapshot, pod) else ""
+    return pending("Starting", f"the Pod {name} is starting{advice}")
 
 
 def workload_cause(snapshot: Snapshot, kind: str, name: str) -> Finding | None:
-    """Nothing once a Deployment's or a Job's Pod is running."""
+    """Nothing once a workload's Pods are running."""
     if refused := refusal(snapshot, ("Secret", name), ("Service", name), (kind, name)):
         return refused
     pods = [pod for pod in snapshot.pods_by_workload[name] if pod.get("status", {}).get("phase") != "Failed"]

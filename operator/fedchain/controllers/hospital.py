@@ -29,7 +29,7 @@ def plan(hospital: HospitalClient, snapshot: Snapshot) -> Plan:
         {
             "Ready": hospital_cause(snapshot, hospital, hospital.spec.datasets)
             or good("Ready", "the hospital can take tasks"),
-            "DataRetained": retention(snapshot, state, "the record of privacy spend"),
+            "DataRetained": retention(snapshot, [state], "the record of privacy spend"),
         },
         [children.claim(state, hospital.spec.storage)],
     )

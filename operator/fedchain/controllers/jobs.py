@@ -2,9 +2,10 @@
 
 from fedchain.api.hospital import Dataset, HospitalClient
 from fedchain.api.task import TrainingTask
-from fedchain.controllers import children, names
-from fedchain.controllers.children import Object
+from fedchain.controllers import children, names, pods
+from fedchain.controllers.pods import Object
 from fedchain.controllers.snapshot import Snapshot
+from fedchain.federation.parts import CREDENTIALS
 from fedchain.federation.settings import HospitalSettings, PublisherSettings
 from fedchain.identity.credentials import Credentials
 
@@ -44,24 +45,24 @@ def training_job(task: TrainingTask, hospital: HospitalClient, snapshot: Snapsho
         edge=names.address(edge, snapshot.namespace),
         task=task.metadata.uid,
         dataset=dataset,
+        budgets=hospital.budgets,
         path=names.data_path(claim, dataset),
         # A folder of its own, which the hospital can close to others whatever the volume's mode.
         state=names.STATE / "hospital",
     )
-    pod = children.Pod(
+    pod = pods.part(
         training_name(task, hospital),
         "hospital",
-        snapshot.settings.trainer_image,
-        children.serve_arguments("hospital", settings),
+        settings,
         [
-            children.secret_mount(ticket, names.CREDENTIALS),
-            children.claim_mount(names.child("state", hospital.name), names.STATE, read_only=False),
-            children.claim_mount(claim, names.data_mount(claim), read_only=True),
+            pods.secret_mount(ticket, CREDENTIALS),
+            pods.claim_mount(names.child("state", hospital.name), names.STATE, read_only=False),
+            pods.claim_mount(claim, names.data_mount(claim), read_only=True),
         ],
         hospital.spec,
         snapshot.settings,
-        credentials,
-        {names.TASK: task.name, names.HOSPITAL: hospital.name},
+        [credentials.certificate],
+        labels={names.TASK: task.name, names.HOSPITAL: hospital.name},
     )
     return children.job(pod, task, task.spec.suspend)
 
@@ -77,21 +78,20 @@ def evaluation_job(task: TrainingTask, snapshot: Snapshot) -> Object | None:
         evaluation=evaluation,
         paths={use: names.data_path(claims[use], source) for use, source in evaluation.sources().items()},
     )
-    pod = children.Pod(
+    pod = pods.part(
         evaluation_name(task),
         "publisher",
-        snapshot.settings.trainer_image,
-        children.serve_arguments("publisher", settings),
+        settings,
         [
-            children.secret_mount(secret, names.CREDENTIALS),
+            pods.secret_mount(secret, CREDENTIALS),
             *(
-                children.claim_mount(claim, names.data_mount(claim), read_only=True)
+                pods.claim_mount(claim, names.data_mount(claim), read_only=True)
                 for claim in sorted(set(claims.values()))
             ),
         ],
         snapshot.resources.consortia[task.spec.consortium].spec,
         snapshot.settings,
-        credentials,
-        {names.TASK: task.name},
+        [credentials.certificate],
+        labels={names.TASK: task.name},
     )
     return children.job(pod, task, task.spec.suspend)

@@ -10,22 +10,26 @@ from fedchain.federation.parts import PORT
 MANAGED = {"app.kubernetes.io/managed-by": "fedchain"}
 COMPONENT = "app.kubernetes.io/component"
 WORKLOAD = "fedchain.io/workload"
+CONSORTIUM = "fedchain.io/consortium"
 HOSPITAL = "fedchain.io/hospital"
 TASK = "fedchain.io/task"
 
-CREDENTIALS = Path("/fedchain/credentials")
-AUTHORITY = Path("/fedchain/authority")
+CONFIG = Path("/fedchain/config")
+LEDGER_IDENTITY = Path("/fedchain/ledger")
+STORE_TOKEN = Path("/fedchain/store")
 RECORDS = Path("/fedchain/records")
 STATE = Path("/fedchain/state")
 _DATA = Path("/fedchain/data")
+# A StatefulSet adds to its name in a label, which holds 63 characters.
+_MAX_NAME = 52
 
 
 def child(component: str, *owners: str) -> str:
     """A DNS label. A digest keeps apart names that are cut short, and pairs such as (a-b, c) and (a, b-c)."""
     name = "-".join(["fedchain", component, *owners])
-    if len(name) <= 63 and len(owners) == 1:
+    if len(name) <= _MAX_NAME and len(owners) == 1:
         return name
-    return f"{name[:54].rstrip('-')}-{hashlib.sha256('/'.join(owners).encode()).hexdigest()[:8]}"
+    return f"{name[: _MAX_NAME - 9].rstrip('-')}-{hashlib.sha256('/'.join(owners).encode()).hexdigest()[:8]}"
 
 
 def host(service: str, namespace: str) -> str:

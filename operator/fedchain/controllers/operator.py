@@ -12,8 +12,8 @@ import kopf
 from fedchain.api.base import GROUP, VERSION
 from fedchain.api.resources import KINDS
 from fedchain.controllers import names
-from fedchain.controllers.children import Object
 from fedchain.controllers.cluster import Cluster
+from fedchain.controllers.pods import Object
 from fedchain.controllers.reconciler import Reconciler
 from fedchain.controllers.settings import OperatorSettings
 
@@ -22,6 +22,7 @@ _CHILDREN = [
     ("", "v1", "secrets"),
     ("", "v1", "services"),
     ("apps", "v1", "deployments"),
+    ("apps", "v1", "statefulsets"),
     ("batch", "v1", "jobs"),
 ]
 # Not only our own: users' claims hold the data.

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from fedchain.api.resource import Resource
 from fedchain.api.status import Condition
-from fedchain.controllers.children import Object
+from fedchain.controllers.pods import Object
 
 _MAX_MESSAGE = 2000
 
@@ -31,6 +31,14 @@ def pending(reason: str, message: str) -> Finding:
 
 def problem(reason: str, message: str) -> Finding:
     return Finding("False", reason, message, warning=True)
+
+
+def as_before(resource: Resource, condition: str) -> Finding | None:
+    """Until the operator has looked for itself, as after its restart, what was last found for this spec stands."""
+    for each in resource.status.conditions if resource.status else ():
+        if each.type == condition and each.observed_generation == resource.metadata.generation:
+            return Finding(each.status, each.reason, each.message)
+    return None
 
 
 def worst(*findings: Finding | None) -> Finding | None:

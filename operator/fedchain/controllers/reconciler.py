@@ -7,14 +7,13 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from pydantic import ValidationError
-
 from fedchain.api.resources import KINDS, Resources
 from fedchain.controllers import consortium, hospital, task, zone
-from fedchain.controllers.children import Object
+from fedchain.controllers.channels import Channels
 from fedchain.controllers.cluster import Cluster
 from fedchain.controllers.links import Links
 from fedchain.controllers.plan import Plan
+from fedchain.controllers.pods import Object
 from fedchain.controllers.settings import OperatorSettings
 from fedchain.controllers.snapshot import Snapshot, key_of
 from fedchain.controllers.writer import Writer
@@ -39,10 +38,8 @@ def _resources(objects: Iterable[Object]) -> Resources:
         # Making children for a resource that is going would hold up a foreground deletion.
         if found["kind"] in KINDS and not found["metadata"].get("deletionTimestamp"):
             body = {part: found[part] for part in ("metadata", "spec", "status") if part in found}
-            try:
-                resources.add(KINDS[found["kind"]].model_validate(body, extra="ignore"))
-            except ValidationError as error:
-                log.error("%s %s does not fit this release's CRDs: %s", *key_of(found), error)
+            # One that does not fit fails the pass. Left out, it would count as deleted, and a task would be cancelled.
+            resources.add(KINDS[found["kind"]].model_validate(body, extra="ignore"))
     return resources
 
 
@@ -53,7 +50,7 @@ class Reconciler:
         self._namespace, self._settings, self._watched = namespace, settings, watched
         self._stale = asyncio.Event()
         self.writer = Writer(cluster, namespace)
-        self._links = Links(self.wake)
+        self._links, self._channels = Links(self.wake), Channels(self.wake)
 
     def wake(self) -> None:
         self._stale.set()
@@ -80,6 +77,7 @@ class Reconciler:
             self._namespace, self._settings, datetime.now(UTC), resources, objects, refusals=self.writer.refusals()
         )
         self._links.update(snapshot)
+        self._channels.update(snapshot)
         plans = []
         for plural, planner in _PLANNERS.items():
             for resource in getattr(resources, plural).values():

@@ -10,8 +10,11 @@ from fedchain.api.workload import SecretReference
 
 class OperatorSettings(Model):
     operator_image: str
-    """Has no torch. Also runs the edge aggregators."""
+    """Has no torch."""
     trainer_image: str
+    peer_image: str = ""
+    orderer_image: str = ""
+    ipfs_image: str = ""
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
     image_pull_secrets: list[SecretReference] = Field(default_factory=list)
     watch_namespaces: list[str] = Field(default_factory=list)

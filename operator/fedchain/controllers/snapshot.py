@@ -1,5 +1,6 @@
 """Everything that the controllers decide from, for one namespace at one moment."""
 
+import base64
 from collections import defaultdict
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -8,7 +9,8 @@ from functools import cached_property
 from fedchain.api.resource import Resource
 from fedchain.api.resources import Resources
 from fedchain.controllers import children, names
-from fedchain.controllers.children import Object
+from fedchain.controllers.plan import Finding
+from fedchain.controllers.pods import Object
 from fedchain.controllers.settings import OperatorSettings
 from fedchain.federation.messages import TaskProgress
 from fedchain.identity.authority import Authority
@@ -33,6 +35,8 @@ class Snapshot:
     """By task UID."""
     silence: dict[str, str] = field(default_factory=dict)
     """Why a consortium's coordinator has not been heard for some time."""
+    channels: dict[str, Finding] = field(default_factory=dict)
+    """How the set-up of each consortium's Fabric channel stands, once it has been looked at."""
     refusals: dict[Key, str] = field(default_factory=dict)
     """What the API server said of a child that it would not take."""
 
@@ -54,8 +58,19 @@ class Snapshot:
     def jobs_by_task(self) -> dict[str, list[Object]]:
         return self._by_label("Job", names.TASK)
 
-    def credentials(self, name: str) -> Credentials | None:
-        return children.credentials_in(self.get("Secret", name))
+    def files(self, secret: str) -> dict[str, bytes]:
+        return {
+            name: base64.b64decode(text)
+            for name, text in ((self.get("Secret", secret) or {}).get("data") or {}).items()
+        }
+
+    def credentials(self, secret: str) -> Credentials | None:
+        files = self.files(secret)
+        return (
+            Credentials(*(files[name] for name in Credentials.FILES))
+            if all(map(files.get, Credentials.FILES))
+            else None
+        )
 
     def authority(self, consortium: str) -> Authority | None:
         root = (
@@ -70,4 +85,4 @@ class Snapshot:
         credentials = self.credentials(name)
         if not credentials or not authority.stands_behind(credentials):
             credentials = authority.issue(role, owner.name, names.host(name, self.namespace) if serves else "")
-        return credentials, children.secret(name, owner, credentials)
+        return credentials, children.secret(name, owner, credentials.files())

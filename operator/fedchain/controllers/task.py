@@ -4,12 +4,12 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from fedchain.api.hospital import HospitalClient
-from fedchain.api.task import TaskStatus, TrainingTask
+from fedchain.api.task import ENDINGS, TaskStatus, TrainingTask
 from fedchain.controllers import jobs
-from fedchain.controllers.consortium import coordinator_cause
+from fedchain.controllers.consortium import coordinator_cause, records_cause
 from fedchain.controllers.diagnosis import condition_of, data_claim_cause, workload_cause
 from fedchain.controllers.hospital import hospital_cause
-from fedchain.controllers.plan import Finding, Plan, good, pending, problem, worst
+from fedchain.controllers.plan import Finding, Plan, as_before, good, pending, problem, worst
 from fedchain.controllers.snapshot import Snapshot
 from fedchain.controllers.zone import edge_cause
 from fedchain.errors import listing
@@ -21,7 +21,7 @@ _WIND_DOWN = timedelta(seconds=60)
 
 def is_over(task: TrainingTask, now: datetime) -> bool:
     """Whether the task has ended and wound down, so that the coordinator can forget it."""
-    ends = [each for each in (task.status.conditions if task.status else ()) if each.type in ("Succeeded", "Failed")]
+    ends = [each for each in (task.status.conditions if task.status else ()) if each.type in ENDINGS]
     return any(now - datetime.fromisoformat(each.last_transition_time) > _WIND_DOWN for each in ends)
 
 
@@ -36,8 +36,8 @@ def plan(task: TrainingTask, snapshot: Snapshot) -> Plan:
 
     if progress and not _is_lost(status, progress):
         fields |= _figures(progress)
-        if progress.phase in ("Succeeded", "Failed"):
-            ending = Finding("True", progress.phase, progress.message, warning=progress.phase == "Failed")
+        if progress.phase in ENDINGS:
+            ending = Finding("True", progress.phase, progress.message, warning=progress.phase != "Succeeded")
             findings = {"Progressing": pending(progress.phase, progress.message), progress.phase: ending}
             return Plan(findings, fields=fields | {"phase": progress.phase})
     started = "startedAt" in fields
@@ -65,7 +65,8 @@ def _progress(task: TrainingTask, snapshot: Snapshot) -> TaskProgress | None:
 
 
 def _is_lost(status: TaskStatus, progress: TaskProgress) -> bool:
-    return status.started_at not in (None, progress.started_at) and progress.reason != "CoordinatorError"
+    unread = progress.reason in ("CoordinatorError", "RecordsUnreachable")
+    return status.started_at not in (None, progress.started_at) and not unread
 
 
 def _figures(progress: TaskProgress) -> dict[str, object]:
@@ -112,16 +113,14 @@ def _findings(
         progressing = hub or reported
     else:
         evaluation = None if started else _evaluation_cause(task, snapshot)
-        progressing = worst(hub, evaluation, nobody, obstacle, reported) or _unheard(task)
+        consortium = snapshot.resources.consortia.get(task.spec.consortium)
+        records = records_cause(snapshot, consortium) if consortium else None
+        progressing = (
+            worst(records, hub, evaluation, nobody, obstacle, reported)
+            or as_before(task, "Progressing")
+            or pending("Starting", "the task is starting")
+        )
     return {"Progressing": progressing, "HospitalsReady": members}
-
-
-def _unheard(task: TrainingTask) -> Finding:
-    """Until the coordinator is heard, as after a restart of the operator, what it said last still stands."""
-    for each in task.status.conditions if task.status else ():
-        if each.type == "Progressing" and each.observed_generation == task.metadata.generation:
-            return Finding(each.status, each.reason, each.message)
-    return pending("Starting", "the task is starting")
 
 
 def _reported(task: TrainingTask, progress: TaskProgress | None) -> Finding | None:

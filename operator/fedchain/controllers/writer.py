@@ -7,10 +7,11 @@ from typing import Any
 
 from fedchain.api.base import API_VERSION
 from fedchain.api.resource import Resource
-from fedchain.controllers.children import TEMPLATE_DIGEST, Object, digest
+from fedchain.controllers.children import TEMPLATE_DIGEST, digest
 from fedchain.controllers.cluster import Cluster, Rejected
 from fedchain.controllers.diagnosis import condition_of
 from fedchain.controllers.plan import Finding, Plan, timestamp
+from fedchain.controllers.pods import Object
 from fedchain.controllers.snapshot import Key, Snapshot, key_of
 
 log = logging.getLogger(__name__)

@@ -1,37 +1,46 @@
 """A MECZone's edge aggregator."""
 
 from fedchain.api.zone import MECZone
-from fedchain.controllers import children, names
+from fedchain.controllers import children, fabric, names, pods
 from fedchain.controllers.consortium import authority_cause
 from fedchain.controllers.diagnosis import workload_cause
-from fedchain.controllers.plan import Finding, Plan, good
+from fedchain.controllers.plan import Finding, Plan, good, problem
 from fedchain.controllers.snapshot import Snapshot
-from fedchain.federation.parts import PORT
+from fedchain.federation.parts import CREDENTIALS, PORT
 from fedchain.federation.settings import EdgeSettings
 from fedchain.identity.credentials import Role
 
 
 def edge_cause(snapshot: Snapshot, zone: MECZone) -> Finding | None:
-    return authority_cause(snapshot, zone.spec.consortium) or workload_cause(
-        snapshot, "Deployment", names.child("edge", zone.name)
-    )
+    if cause := authority_cause(snapshot, zone.spec.consortium):
+        return cause
+    if bool(snapshot.resources.consortia[zone.spec.consortium].spec.ledger.external) != bool(
+        zone.spec.ledger_identity_secret
+    ):
+        return problem(
+            "LedgerIdentity",
+            f"{zone.name} must set ledgerIdentitySecret if, and only if, the ledger is external",
+        )
+    return workload_cause(snapshot, "Deployment", names.child("edge", zone.name))
 
 
 def plan(zone: MECZone, snapshot: Snapshot) -> Plan:
     result = Plan({"Ready": edge_cause(snapshot, zone) or good("Ready", "the edge aggregator is running")})
-    if authority := snapshot.authority(zone.spec.consortium):
-        name = names.child("edge", zone.name)
-        credentials, secret = snapshot.issue(name, zone, authority, Role.EDGE, serves=True)
-        coordinator = names.address(names.child("coordinator", zone.spec.consortium), snapshot.namespace)
-        pod = children.Pod(
-            name,
-            "edge",
-            snapshot.settings.operator_image,
-            children.serve_arguments("edge", EdgeSettings(listen=f"[::]:{PORT}", coordinator=coordinator)),
-            [children.secret_mount(name, names.CREDENTIALS)],
-            zone.spec,
-            snapshot.settings,
-            credentials,
-        )
-        result.children += [secret, *children.server(pod, zone)]
+    if not (authority := snapshot.authority(zone.spec.consortium)):
+        return result
+    name, consortium = names.child("edge", zone.name), snapshot.resources.consortia[zone.spec.consortium]
+    to_fabric = fabric.access(consortium, zone, Role.EDGE, zone.spec.ledger_identity_secret, snapshot)
+    if consortium.spec.ledger.type == "Fabric" and not to_fabric:
+        return result
+    credentials, secret = snapshot.issue(name, zone, authority, Role.EDGE, serves=True)
+    mounts, reads = [pods.secret_mount(name, CREDENTIALS)], [credentials.certificate]
+    if to_fabric:
+        mounts, reads = [*mounts, to_fabric.mount], reads + to_fabric.reads
+        result.children += to_fabric.children
+    coordinator = names.address(names.child("coordinator", consortium.name), snapshot.namespace)
+    settings = EdgeSettings(
+        listen=f"[::]:{PORT}", coordinator=coordinator, ledger=to_fabric.settings if to_fabric else None
+    )
+    pod = pods.part(name, "edge", settings, mounts, zone.spec, snapshot.settings, reads, ports={"grpc": PORT})
+    result.children += [secret, *children.server(pod, zone)]
     return result

@@ -150,6 +150,9 @@ def words(frame: pd.DataFrame, column: int, name: str) -> "pd.Series[str]":
     """A text column with no gaps."""
     text = frame[column].str.strip()
     _refuse(
-        text, text.isna() | text.str.casefold().isin(["", "nan", "na", "n/a", "null", "?"]), name, "has a missing value"
+        text,
+        text.isna() | text.str.casefold().isin(["", "nan", "na", "n/a", "null", "?"]),
+        name,
+        "has a missing value, or a row is cut short",
     )
     return text

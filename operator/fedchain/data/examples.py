@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from fedchain import tensors
-from fedchain.data.schema import Layout, Schema, name_key
+from fedchain.data.schema import NO_CLASS, Layout, Schema, name_key
 from fedchain.errors import DataError
 from fedchain.tensors import Array
 
@@ -18,7 +18,7 @@ class Examples:
     inputs: Array
     """float32, one row an example."""
     labels: Array
-    """Indexes into the schema's classes; empty when read without labels."""
+    """Indexes into the schema's classes, or NO_CLASS; empty when read without labels."""
     records: Array
     """For each example, the number of its patient or, where none is named, of its row or WFDB record."""
     names_patients: bool = False
@@ -42,10 +42,11 @@ class Examples:
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
 
-    def with_classes(self, classes: list[str]) -> Self:
+    def with_classes(self, classes: list[str], skip_strangers: bool = False) -> Self:
         """Number the labels as the task does. A class with no example here is normal."""
-        renumber = np.array(self.schema.class_numbers(classes), np.int64)
-        return replace(self, schema=self.schema.model_copy(update={"classes": classes}), labels=renumber[self.labels])
+        renumber = np.array(self.schema.class_numbers(classes, skip_strangers=skip_strangers), np.int64)
+        labels = np.where(self.labels == NO_CLASS, NO_CLASS, renumber[self.labels])
+        return replace(self, schema=self.schema.model_copy(update={"classes": classes}), labels=labels)
 
     def conformed(self, schema: Schema) -> Self:
         """Order the columns and number the classes as a model expects."""

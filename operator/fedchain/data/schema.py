@@ -10,6 +10,8 @@ from fedchain.errors import DataError, listing
 
 ECG_CLASSES = ["N", "S", "V", "F", "Q"]
 HEARTBEAT_SAMPLES = 187
+# The label of a row that teaches nothing and is not scored.
+NO_CLASS = -1
 
 
 def name_key(name: str) -> str:
@@ -46,9 +48,10 @@ class Layout(Model):
 class Schema(Layout):
     classes: list[str]
 
-    def class_numbers(self, classes: list[str], what: str = "a label") -> list[int]:
-        """Where each of these classes stands among a task's."""
+    def class_numbers(self, classes: list[str], what: str = "a label", skip_strangers: bool = False) -> list[int]:
+        """Where each of these classes stands among a task's. If none is there, the schemas simply differ."""
         numbers = {name_key(name): number for number, name in enumerate(classes)}
-        if strangers := [repr(name) for name in self.classes if name_key(name) not in numbers]:
+        strangers = [repr(name) for name in self.classes if name_key(name) not in numbers]
+        if strangers and (not skip_strangers or len(strangers) == len(self.classes)):
             raise DataError(f"{what} is not among the task's classes, {listing(classes)}", listing(strangers))
-        return [numbers[name_key(name)] for name in self.classes]
+        return [numbers.get(name_key(name), NO_CLASS) for name in self.classes]

@@ -1,5 +1,6 @@
 """The Table format: a header, numeric input columns and a column of classes."""
 
+import re
 from collections import Counter
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from fedchain.errors import DataError, listing
 from fedchain.tensors import Array
 
 SUFFIX = ".csv"
+_NUMBER = r"[-+]?[.,]?\d[\d.,' ]*(e[-+]?\d+)?"
 
 
 class _Header:
@@ -31,6 +33,12 @@ class _Header:
         if not row or not keys <= found.keys():
             absent = listing(repr(name) for name in needed if name_key(name) not in found)
             raise DataError(f"no header row has the column {absent}", f"found {listing(row.cells)}" if row else "")
+        # The hub learns the columns' names, so a record must never pass for them, even if it holds the label's name.
+        numbers = [cell for cell in row.cells if name_key(cell) not in keys and re.fullmatch(_NUMBER, name_key(cell))]
+        if numbers and (len(numbers) < 3 or numbers != [str(each) for each in range(len(numbers))]):
+            raise DataError(
+                f"no header row has the column {needed[0]!r} and names, not numbers, for the others", f"line {row.line}"
+            )
         if repeated := [repr(key) for key, times in found.items() if times > 1]:
             raise DataError("two columns have the same name", listing(repeated))
         self.row = row
@@ -56,14 +64,16 @@ def read(path: Path, source: Source) -> Examples:
     columns = [name for place, name in enumerate(header.row.cells) if name and place not in skipped]
     if not columns:
         raise DataError("the table has no input columns")
-    inputs = delimited.numbers(frame, header.named(columns))
 
     labels, classes = _number(delimited.words(frame, header.place(source.label), repr(source.label)))
+    if name_key(source.label) in map(name_key, classes):
+        raise DataError(f"{source.label!r} is a value in its own column: the header is missing, or is repeated")
     if len(classes) > MAX_CLASSES:
         raise DataError(f"column {source.label!r} holds more than {MAX_CLASSES:,} classes")
     records = np.arange(len(frame))
     if source.patient:
         records, _ = _number(delimited.words(frame, header.place(source.patient), repr(source.patient)))
+    inputs = delimited.numbers(frame, header.named(columns))
     schema = Schema(format="Table", columns=columns, classes=classes)
     return Examples(schema, inputs, labels, records, names_patients=bool(source.patient))
 

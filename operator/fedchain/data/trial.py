@@ -17,6 +17,9 @@ from fedchain.errors import FedChainError
 
 MANIFEST = "fedchain.yaml"
 CONSORTIUM = "trial"
+_EMBEDDED = {"ledger": {"type": "Embedded"}, "store": {"type": "Folder"}}
+# The fewest whose majority survives the loss of one.
+_FABRIC = {"organisations": [{"name": f"organisation-{number}"} for number in (1, 2, 3)]}
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,7 @@ class Trial:
     zones: int
     task: dict[str, Any]
     """Fields of the task's spec."""
+    embedded: bool
 
 
 def _resource(kind: str, name: str, **spec: Any) -> dict[str, Any]:
@@ -50,7 +54,7 @@ def write_trial(folder: Path, trial: Trial, examples: Examples, dealt: Deal, sou
     if held_out:
         task["evaluation"] = {use: sources[use].plain() for use in held_out}
     documents = [
-        _resource("Consortium", CONSORTIUM),
+        _resource("Consortium", CONSORTIUM, **(_EMBEDDED if trial.embedded else _FABRIC)),
         *(_resource("MECZone", zone, consortium=CONSORTIUM) for zone in zones),
         *(
             _resource(

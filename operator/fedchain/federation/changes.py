@@ -21,10 +21,6 @@ class Changes:
             async with asyncio.timeout(seconds):
                 await self._next.wait()
 
-    async def until(self, holds: Callable[[], object]) -> None:
-        while not holds():
-            await self.wait()
-
     async def follow(self, compute: Callable[[], T | None]) -> AsyncIterator[T]:
         """The present value, then each different one. A slow reader skips to the newest."""
         last = None

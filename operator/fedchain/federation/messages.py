@@ -113,6 +113,8 @@ class Assignment(Model):
     """Of an update, in values."""
     examples: Positive
     """At all the round's hospitals together."""
+    measure_on: Cid | None = None
+    """The validation set, when the edge is to measure each update's improvement."""
 
     def share(self, examples: int) -> Fraction:
         return Fraction(examples, self.examples)

@@ -2,9 +2,15 @@
 
 import gc
 import os
+from pathlib import Path
 from typing import Literal
 
 PORT = 7443
+AUDIT_PORT = 8443
+# In a Pod.
+SETTINGS_VARIABLE = "FEDCHAIN_SETTINGS"
+CREDENTIALS = Path("/fedchain/credentials")
+AUTHORITY = Path("/fedchain/authority")
 
 Part = Literal["coordinator", "edge", "hospital"]
 

@@ -12,7 +12,8 @@ from typing import IO, Any, Generic, Self, TypeVar
 import grpc
 from pydantic import BaseModel, ValidationError
 
-from fedchain.errors import FedChainError
+from fedchain.errors import FedChainError, Unreachable
+from fedchain.identity.channel import MAX_MESSAGE, honour_cancellation, open_channel
 from fedchain.identity.credentials import Credentials, Identity, Role
 from fedchain_chaincode.world import Refused
 
@@ -26,27 +27,14 @@ _CHUNK = 1 << 20
 _IN_MEMORY = 8 << 20
 _CALL_SECONDS = 60
 _TRANSFER_SECONDS = 3600
-_OPTIONS = [
-    ("grpc.max_receive_message_length", 32 << 20),
-    ("grpc.keepalive_time_ms", 10_000),
-    ("grpc.keepalive_timeout_ms", 20_000),
+_PING_SECONDS = 10
+_SERVER_OPTIONS = [
+    MAX_MESSAGE,
+    ("grpc.keepalive_time_ms", 1000 * _PING_SECONDS),
     ("grpc.http2.max_pings_without_data", 0),
+    ("grpc.http2.min_ping_interval_without_data_ms", 500 * _PING_SECONDS),
+    ("grpc.so_reuseport", 0),
 ]
-_SERVER_OPTIONS = [*_OPTIONS, ("grpc.http2.min_ping_interval_without_data_ms", 5_000), ("grpc.so_reuseport", 0)]
-_CLIENT_OPTIONS = [
-    *_OPTIONS,
-    # Peers start in any order, so look for them again soon. The "min" backoff is gRPC's name for the connect timeout.
-    ("grpc.initial_reconnect_backoff_ms", 100),
-    ("grpc.max_reconnect_backoff_ms", 1_000),
-    ("grpc.min_reconnect_backoff_ms", 3_000),
-    ("grpc.dns_min_time_between_resolutions_ms", 1_000),
-    ("grpc.service_config_disable_resolution", 1),
-    ("grpc.enable_http_proxy", 0),
-]
-
-
-class Unreachable(FedChainError):
-    """The call may or may not have happened."""
 
 
 @dataclass(frozen=True)
@@ -165,17 +153,9 @@ class Server:
             await server.stop(None)
 
 
-def _honour_cancellation() -> None:
-    """A cancellation that arrives just as a call ends can be lost, in grpc.aio and in asyncio.gather alike."""
-    task = asyncio.current_task()
-    if task and task.cancelling():
-        raise asyncio.CancelledError
-
-
 class Client:
     def __init__(self, address: str, credentials: Credentials) -> None:
-        tls = grpc.ssl_channel_credentials(credentials.authority, credentials.key, credentials.certificate)
-        self._channel: Any = grpc.aio.secure_channel(address, tls, _CLIENT_OPTIONS)
+        self._channel = open_channel(address, credentials, _PING_SECONDS)
         self.address = address
 
     async def __aenter__(self) -> Self:
@@ -194,7 +174,7 @@ class Client:
                 raise Refused(error.details()) from None
             raise Unreachable(f"cannot reach {self.address}: {error.details()}") from None
         finally:
-            _honour_cancellation()
+            honour_cancellation()
 
     async def call(self, method: Method[Request, Reply], request: Request) -> Reply:
         with self._translated():
@@ -242,7 +222,7 @@ async def persist(attempt: Callable[[], Awaitable[T]], on_failure: Callable[[str
         try:
             return await attempt()
         except (Unreachable, Refused) as error:
-            _honour_cancellation()
+            honour_cancellation()
             if asyncio.get_running_loop().time() - began > 1:
                 pause, last = 0.05, ""
             if str(error) != last:

@@ -14,7 +14,8 @@ from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 from filelock import FileLock
 
 from fedchain.durable import write_file
-from fedchain.identity.credentials import Credentials, Role, load_key, new_key
+from fedchain.errors import FedChainError
+from fedchain.identity.credentials import Credentials, Role, load_key, new_key, with_low_s
 from fedchain_chaincode.signatures import CURVE
 
 AUTHORITY_LIFETIME = timedelta(days=3650)
@@ -28,7 +29,9 @@ def _subject(unit: str, name: str) -> x509.Name:
     )
 
 
-def _draft(subject: x509.Name, key: ec.EllipticCurvePublicKey, is_authority: bool) -> x509.CertificateBuilder:
+def _draft(
+    subject: x509.Name, key: ec.EllipticCurvePublicKey, is_authority: bool, lifetime: timedelta
+) -> x509.CertificateBuilder:
     now = datetime.now(UTC)
     usage = x509.KeyUsage(
         digital_signature=True,
@@ -47,11 +50,18 @@ def _draft(subject: x509.Name, key: ec.EllipticCurvePublicKey, is_authority: boo
         .public_key(key)
         .serial_number(x509.random_serial_number())
         .not_valid_before(now - _CLOCK_SKEW)
-        .not_valid_after(now + (AUTHORITY_LIFETIME if is_authority else MEMBER_LIFETIME))
+        .not_valid_after(now + lifetime)
         .add_extension(x509.BasicConstraints(ca=is_authority, path_length=None), critical=True)
         .add_extension(usage, critical=True)
         .add_extension(x509.SubjectKeyIdentifier.from_public_key(key), critical=False)
     )
+
+
+def _signed(draft: x509.CertificateBuilder, key: ec.EllipticCurvePrivateKey) -> bytes:
+    # Fabric rewrites a certificate whose signature has the other form, and then fails to match it with the original.
+    while (certificate := draft.sign(key, hashes.SHA256())).signature != with_low_s(certificate.signature):
+        pass
+    return certificate.public_bytes(serialization.Encoding.PEM)
 
 
 def _host_name(host: str) -> x509.GeneralName:
@@ -69,8 +79,7 @@ class Authority:
     def create(cls, consortium: str) -> Self:
         key_pem = new_key()
         key, subject = load_key(key_pem), _subject("authority", consortium)
-        certificate = _draft(subject, key.public_key(), True).issuer_name(subject).sign(key, hashes.SHA256())
-        pem = certificate.public_bytes(serialization.Encoding.PEM)
+        pem = _signed(_draft(subject, key.public_key(), True, AUTHORITY_LIFETIME).issuer_name(subject), key)
         return cls(Credentials(pem, pem, key_pem))
 
     @classmethod
@@ -83,31 +92,66 @@ class Authority:
                     write_file(folder / name, content, mode=0o600)
         return cls(Credentials.read(folder))
 
-    def certify(self, role: Role, name: str, public_key: str | ec.EllipticCurvePublicKey, host: str = "") -> bytes:
-        """Certify a key that its owner keeps. Only a certificate with a host can serve."""
+    def certify(
+        self,
+        role: str,
+        name: str,
+        public_key: str | ec.EllipticCurvePublicKey,
+        host: str = "",
+        lifetime: timedelta = MEMBER_LIFETIME,
+        extension: x509.ExtensionType | None = None,
+    ) -> bytes:
+        """Certify a key that its owner keeps. The role is one of ours, or one of Fabric's units."""
         if isinstance(public_key, str):
             public_key = ec.EllipticCurvePublicKey.from_encoded_point(CURVE, bytes.fromhex(public_key))
         key = load_key(self.root.key)
-        uses = [ExtendedKeyUsageOID.CLIENT_AUTH, *([ExtendedKeyUsageOID.SERVER_AUTH] if host else [])]
+        uses = [ExtendedKeyUsageOID.CLIENT_AUTH]
+        # Fabric checks every identity as Go checks a server's.
+        if host or not isinstance(role, Role):
+            uses.append(ExtendedKeyUsageOID.SERVER_AUTH)
         draft = (
-            _draft(_subject(role, name), public_key, False)
+            _draft(_subject(role, name), public_key, False, lifetime)
             .issuer_name(x509.load_pem_x509_certificate(self.root.certificate).subject)
             .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
             .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(key.public_key()), critical=False)
         )
         if host:
-            draft = draft.add_extension(x509.SubjectAlternativeName([_host_name(host)]), critical=False)
-        return draft.sign(key, hashes.SHA256()).public_bytes(serialization.Encoding.PEM)
+            # localhost, for `kubectl port-forward`.
+            hosts = [_host_name(host), x509.DNSName("localhost")]
+            draft = draft.add_extension(x509.SubjectAlternativeName(hosts), critical=False)
+        return _signed(draft.add_extension(extension, critical=False) if extension else draft, key)
 
-    def issue(self, role: Role, name: str, host: str = "") -> Credentials:
+    def issue(
+        self,
+        role: str,
+        name: str,
+        host: str = "",
+        lifetime: timedelta = MEMBER_LIFETIME,
+        extension: x509.ExtensionType | None = None,
+    ) -> Credentials:
         key = new_key()
-        return Credentials(self.root.certificate, self.certify(role, name, load_key(key).public_key(), host), key)
+        certificate = self.certify(role, name, load_key(key).public_key(), host, lifetime, extension)
+        return Credentials(self.root.certificate, certificate, key)
 
     def stands_behind(self, credentials: Credentials) -> bool:
         """Whether these are this authority's, with at least a third of their life left."""
-        try:
-            certificate = x509.load_pem_x509_certificate(credentials.certificate)
-            certificate.verify_directly_issued_by(x509.load_pem_x509_certificate(self.root.certificate))
-        except (InvalidSignature, ValueError):
+        if not has_issued(self.root.certificate, credentials.certificate):
             return False
-        return certificate.not_valid_after_utc - datetime.now(UTC) > MEMBER_LIFETIME / 3
+        ends = x509.load_pem_x509_certificate(credentials.certificate).not_valid_after_utc
+        return ends - datetime.now(UTC) > MEMBER_LIFETIME / 3
+
+
+def has_issued(authority: bytes, certificate: bytes) -> bool:
+    """Whatever the date."""
+    try:
+        x509.load_pem_x509_certificate(certificate).verify_directly_issued_by(x509.load_pem_x509_certificate(authority))
+    except (InvalidSignature, ValueError, TypeError):
+        return False
+    return True
+
+
+def fingerprint(certificate: bytes) -> str:
+    try:
+        return f"sha256:{x509.load_pem_x509_certificate(certificate).fingerprint(hashes.SHA256()).hex()}"
+    except ValueError:
+        raise FedChainError("the authority is not a PEM certificate") from None

@@ -1,5 +1,7 @@
 """A member's key and certificate, and the identity that a certificate states."""
 
+import ssl
+import tempfile
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
@@ -8,6 +10,7 @@ from typing import Self
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature, encode_dss_signature
 from cryptography.x509.oid import NameOID
 
 from fedchain_chaincode.signatures import CURVE, public_key_text
@@ -19,6 +22,7 @@ class Role(StrEnum):
     EDGE = "edge"
     PUBLISHER = "publisher"
     HOSPITAL = "hospital"
+    AUDITOR = "auditor"
     APPLICANT = "applicant"
     """May only ask for the certificate of the hospital of the same name."""
 
@@ -34,6 +38,12 @@ def load_key(pem: bytes) -> ec.EllipticCurvePrivateKey:
     if not isinstance(key, ec.EllipticCurvePrivateKey):
         raise ValueError("not an elliptic-curve key")
     return key
+
+
+def with_low_s(signature: bytes) -> bytes:
+    """Of an ECDSA signature's two valid forms, the one that Fabric takes."""
+    r, s = decode_dss_signature(signature)
+    return encode_dss_signature(r, min(s, CURVE.group_order - s))
 
 
 @dataclass(frozen=True)
@@ -65,6 +75,16 @@ class Credentials:
 
     def files(self) -> dict[str, bytes]:
         return dict(zip(self.FILES, (self.authority, self.certificate, self.key), strict=True))
+
+    def tls_context(self, server: bool) -> ssl.SSLContext:
+        """For mutual TLS that trusts this authority alone."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER if server else ssl.PROTOCOL_TLS_CLIENT)
+        context.verify_mode = ssl.CERT_REQUIRED
+        context.load_verify_locations(cadata=self.authority.decode())
+        with tempfile.TemporaryDirectory() as folder:
+            (chain := Path(folder, "chain.pem")).write_bytes(self.certificate + self.key)
+            context.load_cert_chain(chain)
+        return context
 
     @classmethod
     def read(cls, folder: Path) -> Self:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from fedchain.data.schema import NO_CLASS
 from fedchain.errors import FedChainError
 
 _MAX_ELEMENTS = 1 << 22
@@ -34,7 +35,7 @@ def _backward(model: nn.Sequential, inputs: Tensor, labels: Tensor) -> list[_Lay
         if isinstance(layer, nn.Linear):
             layer_inputs.append(entering.detach())
             outputs.append(flow)
-    loss = nn.functional.cross_entropy(flow, labels, reduction="sum")
+    loss = nn.functional.cross_entropy(flow, labels, reduction="sum", ignore_index=NO_CLASS)
     return [_Layer(*pair) for pair in zip(layer_inputs, torch.autograd.grad(loss, outputs), strict=True)]
 
 

@@ -20,8 +20,9 @@ def features(card: Card, inputs: Array) -> Array:
         mean, spread = (np.array(each, np.float32) for each in (card.scaling.mean, card.scaling.spread))
         mapped = ((inputs - mean) / spread).clip(-_MOST_SPREADS, _MOST_SPREADS)
     else:
-        # With no validation set there is no public scale; this at least tames large values.
-        mapped = np.arcsinh(inputs)
+        # With no validation set there is no public scale. Waves in the logarithm respond alike at every magnitude.
+        phase = 2 * np.log(np.abs(inputs) + 1e-6)
+        mapped = np.hstack([np.tanh(inputs), np.sin(phase), np.cos(phase)])
     return np.ascontiguousarray(mapped, np.float32)
 
 

@@ -96,3 +96,9 @@ class Scorer:
     def score(self, weights: Array) -> Score:
         self._network.load(weights)
         return Score(confusion=confusion(self._labels, self._network.classify(self._features), self._classes).tolist())
+
+    def loss(self, weights: Array) -> float:
+        self._network.load(weights)
+        with torch.no_grad():
+            scores = self._network.layers(self._features).cpu()
+        return float(nn.functional.cross_entropy(scores.double(), torch.from_numpy(self._labels)))

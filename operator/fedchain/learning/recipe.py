@@ -1,5 +1,7 @@
 """Each built-in model's training defaults."""
 
+import math
+
 from fedchain.aggregation.strategies.fedavgm import DEFAULT_MOMENTUM, momentum
 from fedchain.api.base import Model
 from fedchain.api.source import Format
@@ -12,16 +14,19 @@ class Recipe(Model):
     batch_size: int
     learning_rate: float
     clip_norm: float = 1.0
+    max_noise: float | None = None
+    """The most spread that one step's noise may have in each weight. A small hospital lowers its rate to fit."""
 
-    def learning_rate_in(self, number: int, rounds: int) -> float:
+    def learning_rate_in(self, number: int, rounds: int, gradient_noise: float) -> float:
         """It falls in a straight line, so that the last rounds add little noise."""
-        return self.learning_rate * (1 - (number - 1) / rounds)
+        ceiling = self.max_noise / gradient_noise if self.max_noise and gradient_noise else math.inf
+        return min(self.learning_rate, ceiling) * (1 - (number - 1) / rounds)
 
 
 _PRIVATE: dict[ModelName, Recipe] = {
-    "ecg": Recipe(local_steps=5, batch_size=512, learning_rate=2.0, clip_norm=1.0),
-    "linear": Recipe(local_steps=5, batch_size=256, learning_rate=0.03, clip_norm=4.0),
-    "mlp": Recipe(local_steps=5, batch_size=256, learning_rate=0.03, clip_norm=2.0),
+    "ecg": Recipe(local_steps=5, batch_size=512, learning_rate=2.0, clip_norm=1.0, max_noise=0.04),
+    "linear": Recipe(local_steps=5, batch_size=256, learning_rate=0.03, clip_norm=4.0, max_noise=0.015),
+    "mlp": Recipe(local_steps=5, batch_size=256, learning_rate=0.03, clip_norm=2.0, max_noise=0.015),
 }
 _NOT_PRIVATE: dict[ModelName, Recipe] = {
     "ecg": Recipe(local_steps=20, batch_size=128, learning_rate=0.3),
@@ -34,10 +39,10 @@ def recipe_for(spec: TaskSpec) -> Recipe:
     default = (_PRIVATE if spec.privacy.enabled else _NOT_PRIVATE)[spec.model.name]
     # Momentum m lengthens each move by 1 / (1 - m), and the defaults are for the default momentum.
     kept = momentum(spec.strategy) if spec.strategy.name == "FedAvgM" else 0
-    rate = default.learning_rate * ((1 - kept) / (1 - DEFAULT_MOMENTUM))
-    return default.model_copy(
-        update={"learning_rate": rate} | spec.training.model_dump(by_alias=False, exclude_none=True)
-    )
+    factor = (1 - kept) / (1 - DEFAULT_MOMENTUM)
+    max_noise = default.max_noise * factor if default.max_noise and spec.training.learning_rate is None else None
+    scaled = {"learning_rate": default.learning_rate * factor, "max_noise": max_noise}
+    return default.model_copy(update=scaled | spec.training.model_dump(by_alias=False, exclude_none=True))
 
 
 def require_fit(model: ModelSpec, data_format: Format) -> None:

@@ -5,6 +5,7 @@ from typing import Self
 import numpy as np
 
 from fedchain.api.base import Model
+from fedchain.data.schema import NO_CLASS
 from fedchain.tensors import Array
 from fedchain_chaincode.records import Score
 
@@ -17,8 +18,8 @@ def noised_confusion(
     labels: Array, predictions: Array, classes: int, sizes: Array | None, noise: float, random: np.random.Generator
 ) -> Array:
     """Each group (a run of rows, or a row) counts for one in all, so Gaussian noise of this spread hides it."""
-    weights = None if sizes is None else np.repeat(1 / sizes, sizes)
-    counts = confusion(labels, predictions, classes, weights)
+    weights, known = np.ones(len(labels)) if sizes is None else np.repeat(1 / sizes, sizes), labels != NO_CLASS
+    counts = confusion(labels[known], predictions[known], classes, weights[known])
     return np.rint(counts + noise * random.standard_normal(counts.shape)).astype(np.int64)
 
 

@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 
 from fedchain_chaincode.call import Call, Result
+from fedchain_chaincode.queries import Listing
+from fedchain_chaincode.records import Item
 
 
 class Ledger(ABC):
@@ -14,3 +16,10 @@ class Ledger(ABC):
 
     async def call(self, call: Call[Result]) -> Result:
         return call.decode_result(await self.invoke(type(call).__name__, call.canonical()))
+
+    async def all(self, listing: Listing[Item]) -> list[Item]:
+        items = (page := await self.call(listing)).items
+        while page.next:
+            page = await self.call(listing.model_copy(update={"after": page.next}))
+            items += page.items
+        return items

@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -21,16 +21,15 @@ class Database:
         self._lock = threading.Lock()
         self._writes: dict[str, bytes] = {}
 
-    def get(self, key: str) -> bytes | None:
-        row = self._connection.execute("SELECT value FROM state WHERE key = ?", (key,)).fetchone()
-        return row[0] if row else None
+    def get(self, keys: Sequence[str]) -> list[bytes | None]:
+        rows = (self._connection.execute("SELECT value FROM state WHERE key = ?", (key,)).fetchone() for key in keys)
+        return [row[0] if row else None for row in rows]
 
     def put(self, key: str, value: bytes) -> None:
         self._writes[key] = value
 
-    def scan(self, start: str, end: str) -> Iterable[bytes]:
-        rows = self._connection.execute("SELECT value FROM state WHERE key >= ? AND key < ? ORDER BY key", (start, end))
-        return (value for (value,) in rows)
+    def scan(self, start: str, end: str) -> Iterable[tuple[str, bytes]]:
+        return self._connection.execute("SELECT * FROM state WHERE key >= ? AND key < ? ORDER BY key", (start, end))
 
     def execute(self, caller: Caller, function: str, arguments: bytes) -> bytes:
         with self._lock, transaction(self._connection):

@@ -11,9 +11,9 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from fedchain.api.base import Model
+from fedchain.audit.bundle import require_room
 from fedchain.durable import write_file
 from fedchain.errors import FedChainError
-from fedchain.federation.results import require_room
 
 
 class _Memo(Model):
@@ -69,7 +69,7 @@ def _changes(old: Any, new: Any, path: str) -> Iterator[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key in old | new:
             yield from _changes(old.get(key), new.get(key), f"{path}.{key}" if path else key)
-    elif old is None or new is None:
+    elif (old is None) != (new is None):
         yield f"{path} has been {'added' if old is None else 'removed'}"
     elif old != new:
         yield f"{path} has changed from {old!r} to {new!r}"

@@ -1,6 +1,7 @@
 """The consortium's parts as processes, all forked from one that has done the slow imports."""
 
 import asyncio
+import logging
 import multiprocessing
 import os
 import signal
@@ -38,6 +39,8 @@ def _main(part: Part, arguments: tuple[Any, ...], pipe: Connection) -> None:
         os._exit(1)
 
     threading.Thread(target=leave_with_parent, daemon=True).start()
+    # The first process reports whatever the user needs to know, once.
+    logging.disable(logging.WARNING)
     module, function = ENTRY_POINTS[part]
     run: Callable[..., Coroutine[Any, Any, None]] = getattr(import_module(module), function)
     try:

@@ -6,23 +6,25 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fedchain.api.hospital import HospitalClient
+from fedchain.api.hospital import Dataset, HospitalClient
 from fedchain.api.manifests import Manifests
-from fedchain.api.task import TrainingTask
+from fedchain.api.task import ENDINGS, TrainingTask
+from fedchain.audit import bundle
+from fedchain.audit.history import find_task
+from fedchain.audit.result import Result
 from fedchain.errors import FedChainError, listing
 from fedchain.federation.changes import Changes
+from fedchain.federation.coordinator.ending import end_task
 from fedchain.federation.director import Director
 from fedchain.federation.messages import Declaration, DeclaredTask, TaskProgress
 from fedchain.federation.publisher import run_publisher
-from fedchain.federation.records import Records
-from fedchain.federation.results import Result, gather_result, write_result
+from fedchain.federation.records import open_records
 from fedchain.federation.settings import CoordinatorSettings, EdgeSettings, HospitalSettings, PublisherSettings
 from fedchain.identity.authority import Authority
 from fedchain.identity.credentials import Role
 from fedchain.local.folder import RunFolder
 from fedchain.local.processes import Child, Processes
 from fedchain_chaincode.queries import FindTask, GetStanding
-from fedchain_chaincode.world import Caller
 
 _LOOPBACK = "127.0.0.1"
 
@@ -65,40 +67,49 @@ class LocalRun:
         return hospitals
 
     def _settings(self, hospitals: list[HospitalClient]) -> dict[str, Any]:
-        """What must stay the same for a run to resume. A dataset may move: its hospital checks the content."""
-        return {
-            "metadata": {"name": self.task.name},
-            "spec": self.task.spec.plain(),
-            "hospitals": {each.name: {"zone": each.spec.zone} for each in hospitals},
+        """What must stay the same for a run to resume. Each hospital also checks its data's content."""
+        described = {
+            each.name: {"zone": each.spec.zone, **self._dataset(each).model_dump(exclude={"budget"})}
+            for each in hospitals
         }
+        return {"metadata": {"name": self.task.name}, "spec": self.task.spec.plain(), "hospitals": described}
 
-    async def run(self) -> Result:
-        hospitals = self._hospitals()
+    def _dataset(self, hospital: HospitalClient) -> Dataset:
+        dataset = hospital.dataset(self.task.spec.dataset)
+        assert dataset
+        return dataset
+
+    async def run(self, cancel: bool) -> tuple[Result, bool]:
+        """The result, and whether there was any training left to do."""
+        hospitals, consortium = self._hospitals(), self.task.spec.consortium
+        authority = Authority.kept_in(self.state / "consortia" / consortium, consortium)
         with self.folder.claimed():
-            records = Records(self.folder.records)
-            ledger = records.ledger(Caller(Role.OPERATOR, "local"))
-            uid = self.folder.uid()
-            task = await ledger.call(FindTask(task=uid)) if uid else None
-            if uid and task:
-                self.folder.require_unchanged(self._settings(hospitals))
-                finished = (await ledger.call(GetStanding(task=uid))).phase != "Running"
-            else:
-                uid, finished = self.folder.begin(self._settings(hospitals)), False
-            if not finished:
-                with Processes() as processes:
-                    await self._train(uid, hospitals, processes)
-            task = await ledger.call(FindTask(task=uid))
-            assert task
-            result, model = await gather_result(task, ledger, records.store)
-            write_result(self.folder.path, result, model)
-            return result
+            async with open_records(self.folder.records, self.folder.records) as records:
+                ledger, uid = records.ledger, self.folder.uid()
+                task = await ledger.call(FindTask(task=uid)) if uid else None
+                if cancel:
+                    if not task:
+                        raise FedChainError(f"{self.folder.path} holds no task that has started")
+                    await end_task(ledger, records.store, task, "Cancelled", "the task was cancelled")
+                elif task:
+                    self.folder.require_unchanged(self._settings(hospitals))
+                if trained := not task or not (await ledger.call(GetStanding(task=task.uid))).settled:
+                    uid = task.uid if task else self.folder.begin(self._settings(hospitals))
+                    with Processes() as processes:
+                        await self._train(uid, hospitals, authority, processes)
+                    task = await find_task(ledger, uid)
+                assert task
+                files = await bundle.gather(task, ledger, records.store, authority.issue(Role.COORDINATOR, consortium))
+            bundle.save(self.folder.path, files)
+            return bundle.result_in(files), trained
 
-    async def _train(self, uid: str, hospitals: list[HospitalClient], processes: Processes) -> None:
+    async def _train(
+        self, uid: str, hospitals: list[HospitalClient], authority: Authority, processes: Processes
+    ) -> None:
         spec = self.task.spec
-        authority = Authority.kept_in(self.state / "consortia" / spec.consortium, spec.consortium)
-        listen = f"{_LOOPBACK}:0"
+        listen, records = f"{_LOOPBACK}:0", self.folder.records.resolve()
 
-        settings = CoordinatorSettings(listen=listen, folder=self.folder.records.resolve())
+        settings = CoordinatorSettings(listen=listen, ledger=records, store=records)
         credentials = authority.issue(Role.COORDINATOR, spec.consortium, _LOOPBACK)
         child = await processes.start("coordinator", "the coordinator", settings, credentials, authority)
         coordinator = f"{_LOOPBACK}:{await child.port()}"
@@ -145,12 +156,12 @@ class LocalRun:
     async def _start_hospital(
         self, hospital: HospitalClient, uid: str, edges: dict[str, str], authority: Authority, processes: Processes
     ) -> Child:
-        dataset = hospital.dataset(self.task.spec.dataset)
-        assert dataset
+        dataset = self._dataset(hospital)
         settings = HospitalSettings(
             edge=edges[hospital.spec.zone],
             task=uid,
             dataset=dataset,
+            budgets=hospital.budgets,
             path=self.manifests.locate(hospital, dataset),
             state=(self.state / "hospitals" / hospital.name).resolve(),
         )
@@ -164,5 +175,5 @@ class LocalRun:
                 details = [f"\n  at {each.title}: {said}" for each in hospitals if (said := each.said())]
                 raise FedChainError(progress.message + "".join(details))
             self.on_progress(progress)
-            if progress.phase in ("Succeeded", "Failed"):
+            if progress.phase in ENDINGS:
                 return

@@ -1,5 +1,6 @@
 """What every store offers."""
 
+from collections.abc import Sequence
 from typing import Protocol
 
 from fedchain.errors import FedChainError
@@ -15,6 +16,9 @@ class Store(Protocol):
         """Returns the CID, once the content is durable."""
 
     def get(self, cid: str) -> bytes: ...
+
+    def release(self, cids: Sequence[str]) -> None:
+        """Let content go, now or later. What is already gone is no error."""
 
 
 def verified(cid: str, content: bytes) -> bytes:

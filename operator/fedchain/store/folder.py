@@ -1,5 +1,6 @@
 """A folder of files named by CID."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,6 +19,16 @@ class FolderStore:
         return cid
 
     def get(self, cid: str) -> bytes:
-        if not cid.isalnum() or not (self.folder / cid).is_file():
+        try:
+            return verified(cid, self._path(cid).read_bytes())
+        except FileNotFoundError:
+            raise StoreError(f"the store does not hold {cid}") from None
+
+    def release(self, cids: Sequence[str]) -> None:
+        for cid in cids:
+            self._path(cid).unlink(missing_ok=True)
+
+    def _path(self, cid: str) -> Path:
+        if not cid.isalnum():
             raise StoreError(f"the store does not hold {cid}")
-        return verified(cid, (self.folder / cid).read_bytes())
+        return self.folder / cid

@@ -14,6 +14,7 @@ from fedchain.federation.coordinator.admission import Admission, Wait, admit
 from fedchain.federation.coordinator.evaluation import Published, agreed_schema
 from fedchain.learning.recipe import recipe_for
 from fedchain.learning.scores import Figures
+from fedchain.store.base import Store
 from fedchain_chaincode.records import Member, Receipt, Round, Standing, Submission, Task
 
 
@@ -26,10 +27,14 @@ class Collection:
     encoding: Encoding
     total: Sum
     received: dict[str, Submission] = field(default_factory=dict)
+    dropped: set[str] = field(default_factory=set)
+    """Hospitals that are no longer waited for."""
+    closed: bool = False
     adding: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     def awaited(self) -> dict[str, str]:
-        return {hospital: zone for hospital, zone in self.round.hospitals.items() if zone not in self.received}
+        hospitals = self.round.hospitals.items()
+        return {name: zone for name, zone in hospitals if zone not in self.received and name not in self.dropped}
 
 
 @dataclass(frozen=True)
@@ -57,6 +62,8 @@ class Board:
     members: dict[str, Member] = field(default_factory=dict)
     receipts: dict[str, Receipt] = field(default_factory=dict)
     collection: Collection | None = None
+    cached: tuple[str, bytes] | None = None
+    """A checkpoint, by its CID."""
     scoring: bool = False
     wait: Wait | None = None
 
@@ -72,7 +79,16 @@ class Board:
 
     @property
     def ended(self) -> bool:
-        return bool(self.standing and self.standing.phase != "Running")
+        return bool(self.standing and self.standing.settled)
+
+    async def checkpoint(self, store: Store) -> bytes:
+        """The newest committed one."""
+        assert self.standing
+        cid = self.standing.checkpoint
+        if self.cached and self.cached[0] == cid:
+            return self.cached[1]
+        self.cached = cid, await asyncio.to_thread(store.get, cid)
+        return self.cached[1]
 
     def note(self, submission: Submission) -> None:
         self.receipts |= {each.receipt.hospital: each.receipt for each in submission.receipts}
@@ -140,7 +156,7 @@ class Board:
         return m.ZoneTask(common=common, held=held, awaited=awaited)
 
     def _phase(self) -> tuple[Phase, Wait]:
-        if self.standing and self.standing.phase != "Running":
+        if self.standing and self.ended:
             return self.standing.phase, Wait(self.standing.phase, self.standing.reason)
         if self.declared.spec.suspend:
             return "Suspended", Wait("Suspended", "spec.suspend is true", stuck=True)

@@ -4,41 +4,65 @@ import asyncio
 import hashlib
 import logging
 from collections.abc import AsyncIterator, Callable
+from contextlib import AsyncExitStack, suppress
 from typing import IO
 
+from fedchain.audit import api
 from fedchain.data.examples import Examples
-from fedchain.errors import FedChainError
+from fedchain.errors import FedChainError, Unreachable
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
 from fedchain.federation.changes import Changes
 from fedchain.federation.coordinator.admission import Wait
 from fedchain.federation.coordinator.board import Board, Collection
+from fedchain.federation.coordinator.ending import cancel_undeclared
 from fedchain.federation.coordinator.evaluation import Published
 from fedchain.federation.coordinator.rounds import Rounds
 from fedchain.federation.coordinator.start import load, start
-from fedchain.federation.records import Records
+from fedchain.federation.records import Records, open_records
 from fedchain.federation.settings import CoordinatorSettings
 from fedchain.federation.transport import Body, Server
 from fedchain.identity.authority import Authority
 from fedchain.identity.credentials import Credentials, Identity, Role
-from fedchain_chaincode.queries import GetSubmission
+from fedchain_chaincode.queries import FindSubmission
 from fedchain_chaincode.records import Submission
 from fedchain_chaincode.world import Caller, Refused, require
 
 log = logging.getLogger(__name__)
 
 MAX_EVALUATION_BYTES = 2 << 30
-_RETRY_SECONDS = 3
+_RETRY_SECONDS = 1
+# A task deleted as it started can reach the ledger after the sweep that its deletion caused.
+_SWEEP_SECONDS = 300
 
 
 class Coordinator:
-    def __init__(self, authority: Authority, records: Records, name: str, work: asyncio.TaskGroup) -> None:
+    def __init__(self, authority: Authority, records: Records, work: asyncio.TaskGroup) -> None:
         self._authority, self._records, self._work = authority, records, work
-        self._ledger, self._store = records.ledger(Caller(Role.COORDINATOR, name)), records.store
+        self.ledger, self._store = records.ledger, records.store
         self._changes = Changes()
         self._zones: dict[str, str] | None = None
+        self._deletions = asyncio.Event()
         self._boards: dict[str, Board] = {}
         self._drivers: dict[str, asyncio.Task[None]] = {}
+
+    def is_member(self, caller: Identity) -> bool:
+        return caller.role == Role.AUDITOR or (caller.role == Role.HOSPITAL and caller.name in (self._zones or ()))
+
+    async def settle_deleted_tasks(self) -> None:
+        """Only once the operator has said which tasks exist."""
+        await self._deletions.wait()
+        while True:
+            self._deletions.clear()
+            pause = _SWEEP_SECONDS
+            try:
+                await cancel_undeclared(self.ledger, self._store, self._boards.__contains__)
+            except (FedChainError, Refused, OSError) as error:
+                log.warning("settling deleted tasks: %s", error)
+                pause = _RETRY_SECONDS
+            with suppress(TimeoutError):
+                async with asyncio.timeout(pause):
+                    await self._deletions.wait()
 
     def server(self) -> Server:
         server = Server()
@@ -54,6 +78,8 @@ class Coordinator:
         return server
 
     async def _declare(self, _: Identity, declaration: m.Declaration) -> m.Nothing:
+        if self._zones is None or self._boards.keys() - declaration.tasks.keys():
+            self._deletions.set()
         self._zones = declaration.zones
         for uid in self._boards.keys() - declaration.tasks.keys():
             del self._boards[uid]
@@ -69,16 +95,23 @@ class Coordinator:
     async def _drive(self, board: Board) -> None:
         while not board.ended:
             try:
-                await load(board, self._ledger, self._store)
+                await load(board, self.ledger, self._store)
                 if not board.started:
-                    await start(board, self._ledger, self._store)
+                    await start(board, self.ledger, self._store)
                 if not board.ended:
-                    await Rounds(board, self._ledger, self._store).run()
+                    await Rounds(board, self.ledger, self._store).run()
             except Exception as error:
                 expected = isinstance(error, FedChainError | Refused | OSError)
                 log.warning("task %s: %s", board.declared.name, error, exc_info=not expected)
                 board.collection = None
-                board.show(Wait("CoordinatorError", str(error) if expected else repr(error), stuck=True))
+                passing = isinstance(error, Unreachable)
+                board.show(
+                    Wait(
+                        "RecordsUnreachable" if passing else "CoordinatorError",
+                        str(error) if expected else repr(error),
+                        not passing,
+                    )
+                )
                 await asyncio.sleep(_RETRY_SECONDS)
 
     def _board(self, uid: str) -> Board:
@@ -137,12 +170,18 @@ class Coordinator:
         return m.Nothing()
 
     async def _load(self, _: Identity, content: m.Content) -> bytes:
-        standing = self._board(content.task).standing
-        require(standing and standing.checkpoint == content.cid, f"{content.cid} is not the task's checkpoint")
-        return await asyncio.to_thread(self._store.get, content.cid)
+        board = self._board(content.task)
+        if board.started and content.cid == board.started.task.validation_set:
+            return await asyncio.to_thread(self._store.get, content.cid)
+        require(
+            board.standing and board.standing.checkpoint == content.cid, f"{content.cid} is not the task's checkpoint"
+        )
+        return await board.checkpoint(self._store)
 
     async def _invoke(self, edge: Identity, invocation: m.Invocation) -> m.Returned:
-        ledger = self._records.ledger(Caller(edge.role, edge.name))
+        if not self._records.on_behalf:
+            raise Refused("an edge reaches Fabric with its own identity")
+        ledger = self._records.on_behalf(Caller(edge.role, edge.name))
         return m.Returned(result=(await ledger.invoke(invocation.function, invocation.arguments.encode())).decode())
 
     async def _take_sum(self, edge: Identity, header: m.ZoneSum, body: Body) -> m.Nothing:
@@ -151,7 +190,9 @@ class Coordinator:
         if not collection or collection.round.number != header.round:
             raise Refused(f"round {header.round} is not collecting")
         require(header.size <= collection.encoding.max_bytes, "the sum is larger than the model")
-        submission = await self._ledger.call(GetSubmission(task=header.task, number=header.round, zone=edge.name))
+        submission = await self.ledger.call(FindSubmission(task=header.task, number=header.round, zone=edge.name))
+        if not submission:
+            raise Refused("the zone's receipts are not on the ledger yet")
         await body.take(header.size, lambda file: self._add(board, collection, submission, file))
         return m.Nothing()
 
@@ -163,7 +204,7 @@ class Coordinator:
             collection.total.add(encoded, collection.assignment.share(examples))
 
         async with collection.adding:
-            if submission.zone not in collection.received:
+            if not collection.closed and submission.zone not in collection.received:
                 await asyncio.to_thread(verify_and_add)
                 collection.received[submission.zone] = submission
                 board.note(submission)
@@ -173,8 +214,13 @@ class Coordinator:
 async def run_coordinator(
     settings: CoordinatorSettings, credentials: Credentials, authority: Authority, on_listening: Callable[[int], None]
 ) -> None:
-    async with asyncio.TaskGroup() as work:
-        coordinator = Coordinator(authority, Records(settings.folder), Identity.of(credentials.certificate).name, work)
-        async with coordinator.server().listening(settings.listen, credentials) as port:
-            on_listening(port)
-            await asyncio.Event().wait()
+    async with AsyncExitStack() as stack:
+        records = await stack.enter_async_context(open_records(settings.ledger, settings.store))
+        work = await stack.enter_async_context(asyncio.TaskGroup())
+        coordinator = Coordinator(authority, records, work)
+        if settings.audit:
+            await stack.enter_async_context(
+                api.serving(settings.audit, credentials, coordinator.ledger, coordinator.is_member)
+            )
+        on_listening(await stack.enter_async_context(coordinator.server().listening(settings.listen, credentials)))
+        await coordinator.settle_deleted_tasks()

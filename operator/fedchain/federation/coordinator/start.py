@@ -4,7 +4,7 @@ import asyncio
 import time
 from datetime import UTC, datetime
 
-from fedchain.aggregation.checkpoint import Card, Checkpoint
+from fedchain.aggregation.checkpoint import Card, Checkpoint, Stamp
 from fedchain.data.examples import Examples
 from fedchain.data.schema import ECG_CLASSES, Schema
 from fedchain.federation.coordinator.admission import Wait
@@ -15,7 +15,7 @@ from fedchain.learning.network import initial_checkpoint
 from fedchain.ledger.base import Ledger
 from fedchain.store.base import Store
 from fedchain_chaincode.queries import FindTask, GetStanding, ListMembers, ListSubmissions
-from fedchain_chaincode.records import Task
+from fedchain_chaincode.records import MILLION, Task, Weights
 from fedchain_chaincode.transactions import CreateTrainingTask
 
 # Once enough have accepted, how long the first round waits for the rest. Later ones join at a later round.
@@ -26,8 +26,8 @@ async def load(board: Board, ledger: Ledger, store: Store) -> None:
     if task := await ledger.call(FindTask(task=board.uid)):
         initial = Checkpoint.unpack(await asyncio.to_thread(store.get, task.initial_checkpoint))
         standing = await ledger.call(GetStanding(task=board.uid))
-        board.members = {member.hospital: member for member in await ledger.call(ListMembers(task=board.uid))}
-        for submission in await ledger.call(ListSubmissions(task=board.uid)):
+        board.members = {member.hospital: member for member in await ledger.all(ListMembers(task=board.uid))}
+        for submission in await ledger.all(ListSubmissions(task=board.uid)):
             board.note(submission)
         board.started, board.standing = Started(task, Offer.model_validate_json(task.terms), initial.card), standing
     board.loaded = True
@@ -44,8 +44,9 @@ async def start(board: Board, ledger: Ledger, store: Store) -> None:
         validation = Examples.unpack(store.get(cids["validation"])).conformed(schema) if "validation" in cids else None
         scaling = scaling_from(validation) if validation and offer.spec.model.name != "ecg" else None
         card = Card(model=offer.spec.model, data=schema, scaling=scaling)
-        return store.put(initial_checkpoint(card, offer.spec.seed).pack())
+        return store.put(initial_checkpoint(card, offer.spec.seed).pack(Stamp(task=board.uid, round=0)))
 
+    rewards, target = offer.spec.rewards, offer.spec.target_accuracy
     task = Task(
         uid=board.uid,
         name=board.declared.name,
@@ -53,6 +54,9 @@ async def start(board: Board, ledger: Ledger, store: Store) -> None:
         rounds=offer.spec.rounds,
         min_hospitals=needed,
         initial_checkpoint=await asyncio.to_thread(store_initial),
+        target_accuracy=max(1, round(target * MILLION)) if target else None,
+        pool=rewards.pool if rewards else 0,
+        weights=Weights(**rewards.weights.plain()) if rewards else Weights(),
         validation_set=cids.get("validation"),
         test_set=cids.get("test"),
         started_at=datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),

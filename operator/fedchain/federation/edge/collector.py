@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+from collections.abc import Callable, Iterable
 from typing import IO
 
 from fedchain.aggregation.encoding import BadUpdate, Encoding
@@ -10,19 +11,29 @@ from fedchain_chaincode.records import Member, SignedReceipt, Submission
 from fedchain_chaincode.transactions import receipt_fault
 from fedchain_chaincode.world import require
 
+Measure = Callable[[bytes], int]
+
 
 class Collector:
     def __init__(self, task: str, assignment: Assignment, members: list[Member], encoding: Encoding) -> None:
         self.task, self.assignment, self.encoding = task, assignment, encoding
         self.members = {member.hospital: member for member in members}
-        self.complete = asyncio.Event()
+        self._complete = asyncio.Event()
         self._sum = encoding.new_sum()
+        self._lacking = set(self.members)
         self._receipts: dict[str, SignedReceipt] = {}
         self._rejected: dict[str, str] = {}
+        self._improvements: dict[str, int] = {}
         self._adding = asyncio.Lock()
 
     def lacks(self, hospital: str) -> bool:
-        return hospital in self.members and hospital not in self._receipts
+        return hospital in self._lacking
+
+    def narrow(self, awaited: Iterable[Member]) -> None:
+        """Stop waiting for the others. What they have already sent stays."""
+        self._lacking &= {member.hospital for member in awaited}
+        if not self._lacking:
+            self._complete.set()
 
     def check(self, hospital: str, signed: SignedReceipt) -> None:
         require(hospital in self.members, f"{hospital} was not picked for round {self.assignment.number}")
@@ -31,29 +42,38 @@ class Collector:
         )
         require(not fault, str(fault))
 
-    async def add(self, signed: SignedReceipt, upload: IO[bytes] | None) -> None:
+    async def add(self, signed: SignedReceipt, upload: IO[bytes] | None, measure: Measure | None) -> None:
         """Take a checked receipt and its whole upload, or None for one that was too large. A repeat changes nothing."""
         hospital = signed.receipt.hospital
         async with self._adding:
             if not self.lacks(hospital):
                 return
             try:
-                await asyncio.to_thread(self._verify_and_add, signed, upload)
+                await asyncio.to_thread(self._verify_and_add, signed, upload, measure)
             except BadUpdate as error:
                 self._rejected[hospital] = str(error)
             self._receipts[hospital] = signed
-            if len(self._receipts) == len(self.members):
-                self.complete.set()
+            self._lacking.discard(hospital)
+            if not self._lacking:
+                self._complete.set()
 
-    def _verify_and_add(self, signed: SignedReceipt, upload: IO[bytes] | None) -> None:
+    def _verify_and_add(self, signed: SignedReceipt, upload: IO[bytes] | None, measure: Measure | None) -> None:
         if upload is None:
             raise BadUpdate("it is larger than the model")
         update = upload.read()
         if hashlib.sha256(update).hexdigest() != signed.receipt.update:
             raise BadUpdate("it is not the update that its receipt names")
-        self._sum.add(update, self.assignment.share(self.members[signed.receipt.hospital].examples))
+        hospital, improvement = signed.receipt.hospital, measure(update) if measure else None
+        self._sum.add(update, self.assignment.share(self.members[hospital].examples))
+        if improvement is not None:
+            self._improvements[hospital] = improvement
 
-    def finish(self, zone: str) -> tuple[Submission, bytes]:
+    async def finish(self, zone: str) -> tuple[Submission, bytes]:
+        await self._complete.wait()
+        async with self._adding:
+            return await asyncio.to_thread(self._submission, zone)
+
+    def _submission(self, zone: str) -> tuple[Submission, bytes]:
         encoded = self._sum.encoded()
         submission = Submission(
             task=self.task,
@@ -61,6 +81,7 @@ class Collector:
             zone=zone,
             receipts=[self._receipts[hospital] for hospital in sorted(self._receipts)],
             rejected=self._rejected,
+            improvements=self._improvements,
             sum=hashlib.sha256(encoded).hexdigest(),
         )
         return submission, encoded

@@ -1,11 +1,12 @@
 """A hospital's decision on an offer, made before anything is spent."""
 
 import secrets
+from collections.abc import Sequence
 
 import numpy as np
 
 from fedchain.api.hospital import Dataset
-from fedchain.api.privacy import Privacy, Unit
+from fedchain.api.privacy import Budget, Privacy, Unit
 from fedchain.data.examples import Examples
 from fedchain.errors import FedChainError
 from fedchain.federation.hospital import budget
@@ -21,10 +22,11 @@ def groups_of(examples: Examples, privacy: Privacy) -> Array:
     return examples.records if privacy.enabled and privacy.unit == "Patient" else np.arange(len(examples))
 
 
-def with_task_classes(examples: Examples, offer: Offer) -> Examples:
+def with_task_classes(examples: Examples, offer: Offer, discreet: bool) -> Examples:
+    """Declining over a stray label would tell the hub which classes are here, so a discreet hospital skips the row."""
     require_fit(offer.spec.model, examples.schema.format)
     if offer.classes:
-        return examples.with_classes(offer.classes)
+        return examples.with_classes(offer.classes, skip_strangers=discreet)
     if examples.schema.format == "Table":
         raise FedChainError("a Table's classes cannot come from a hospital's records: set the task's classes")
     return examples
@@ -41,8 +43,10 @@ def _protected_unit(dataset: Dataset, examples: Examples, privacy: Privacy) -> U
     return privacy.unit
 
 
-def accept(offer: Offer, dataset: Dataset, examples: Examples, recorded_steps: int, state: TaskState) -> Account:
-    """Reserve the task's spend, or raise the reason to decline."""
+def accept(
+    offer: Offer, dataset: Dataset, budgets: Sequence[Budget], examples: Examples, recorded_steps: int, state: TaskState
+) -> Account:
+    """Reserve the task's spend, or raise the reason to decline. Datasets may share patients, so all `budgets` bind."""
     account = state.account()
     if (account.steps if account else 0) < recorded_steps:
         raise FedChainError("the ledger shows steps that this hospital's state does not: restore its newest state")
@@ -55,20 +59,20 @@ def accept(offer: Offer, dataset: Dataset, examples: Examples, recorded_steps: i
             raise FedChainError("the dataset was trial data when the task started, and is now private")
         return account
 
-    privacy, limit = offer.spec.privacy, dataset.budget
-    unit = _protected_unit(dataset, examples, privacy) if limit and privacy.enabled else None
-    if limit:
+    privacy, limits = offer.spec.privacy, [dataset.budget, *budgets] if dataset.budget else []
+    unit = _protected_unit(dataset, examples, privacy) if limits and privacy.enabled else None
+    for limit in limits:
         budget.require_allowed(privacy, unit, limit)
-    rate = min(1.0, offer.recipe.batch_size / len(examples))
+    rate = min(1.0, offer.recipe.batch_size / len(np.unique(groups_of(examples, privacy))))
     steps = offer.spec.rounds * offer.recipe.local_steps
     noise = charge = None
     if privacy.enabled:
         mechanism = calibrate(privacy.epsilon, privacy.delta, rate, steps)
         noise = Noise(multiplier=mechanism.noise_multiplier, epsilon=mechanism.epsilon(steps, privacy.delta))
-        if limit:
+        if limits:
             # Held-out patients are not trained on, so they bear the score's noise instead of the steps'.
             runs = [(mechanism, steps), *([] if offer.spec.evaluation else [(score_mechanism(privacy), 1)])]
-            charge = budget.charge_for(privacy, unit, limit, lambda at: max(each.epsilon(n, at) for each, n in runs))
+            charge = budget.charge_for(privacy, unit, limits, lambda at: max(each.epsilon(n, at) for each, n in runs))
     account = Account(
         offer=offer,
         data=examples.digest(),
@@ -78,7 +82,13 @@ def accept(offer: Offer, dataset: Dataset, examples: Examples, recorded_steps: i
         charge=charge,
         hold_out_key=secrets.token_hex(KEY_BITS // 8),
     )
-    state.reserve(account, lambda earlier: budget.require_fit(charge, earlier, limit) if charge and limit else None)
+
+    def check(earlier: list[budget.Charge]) -> None:
+        for limit in limits:
+            assert charge
+            budget.require_fit(charge, earlier, limit)
+
+    state.reserve(account, check)
     return account
 
 

@@ -34,11 +34,15 @@ def require_allowed(privacy: Privacy, unit: Unit | None, budget: Budget) -> None
         raise FedChainError("the budget protects patients, and the task's privacy.unit is the weaker Example")
 
 
-def charge_for(privacy: Privacy, unit: Unit | None, budget: Budget, epsilon_at: Callable[[float], float]) -> Charge:
-    nominal, delta_factor = Charge(epsilon=privacy.epsilon, delta=1, unit=unit).against(budget.unit)
-    # Twice the factor, as ε grows a little when δ shrinks.
-    margin = 1 if delta_factor == 1 else 2 * delta_factor
-    delta = min(privacy.delta, budget.delta * min(1, nominal / budget.epsilon) / margin)
+def charge_for(
+    privacy: Privacy, unit: Unit | None, budgets: Iterable[Budget], epsilon_at: Callable[[float], float]
+) -> Charge:
+    delta = privacy.delta
+    for budget in budgets:
+        nominal, delta_factor = Charge(epsilon=privacy.epsilon, delta=1, unit=unit).against(budget.unit)
+        # Twice the factor, as ε grows a little when δ shrinks.
+        margin = 1 if delta_factor == 1 else 2 * delta_factor
+        delta = min(delta, budget.delta * min(1, nominal / budget.epsilon) / margin)
     return Charge(epsilon=epsilon_at(delta), delta=delta, unit=unit)
 
 

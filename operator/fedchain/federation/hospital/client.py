@@ -8,14 +8,14 @@ from dataclasses import replace
 
 from fedchain.aggregation.encoding import BadUpdate
 from fedchain.data import formats
-from fedchain.errors import DataError, FedChainError
+from fedchain.errors import DataError, FedChainError, Unreachable
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
 from fedchain.federation.hospital.acceptance import accept, with_task_classes
 from fedchain.federation.hospital.participant import Participant
 from fedchain.federation.hospital.state import TaskState, signing_key
 from fedchain.federation.settings import HospitalSettings
-from fedchain.federation.transport import Client, Unreachable, persist
+from fedchain.federation.transport import Client, persist
 from fedchain.identity.credentials import Credentials, Identity, load_key
 from fedchain.store.base import verified
 from fedchain_chaincode.signatures import public_key_text
@@ -33,7 +33,7 @@ class Hospital:
         credentials: Credentials,
         edge: Client,
         state: TaskState,
-        on_detail: Callable[[str], None],
+        on_detail: Callable[[str], None] | None,
     ) -> None:
         self._settings, self._credentials, self._edge, self._state = settings, credentials, edge, state
         self._on_detail = on_detail
@@ -87,18 +87,20 @@ class Hospital:
         if self._settings.dataset.trial:
             return str(error) if isinstance(error, FedChainError) else f"{type(error).__name__}: {error}"
         if isinstance(error, DataError):
-            if error.detail:
+            if error.detail and self._on_detail:
                 self._on_detail(str(error))
             return f"{error.cause}{'; fedchain data inspect, at the hospital, says more' if error.detail else ''}"
         if isinstance(error, FedChainError):
             return str(error)
-        self._on_detail(repr(error))
+        if self._on_detail:
+            self._on_detail(repr(error))
         return getattr(error, "strerror", None) or getattr(error, "sqlite_errorname", None) or type(error).__name__
 
     def _consider(self, offer: m.Offer, recorded_steps: int) -> m.Report:
         dataset = self._settings.dataset
-        examples = with_task_classes(formats.read(self._settings.path, dataset), offer)
-        account = accept(offer, dataset, examples, recorded_steps, self._state)
+        discreet = not dataset.trial and not self._on_detail
+        examples = with_task_classes(formats.read(self._settings.path, dataset), offer, discreet)
+        account = accept(offer, dataset, self._settings.budgets, examples, recorded_steps, self._state)
         self._participant = Participant(offer, examples, account, self._state, self._credentials)
         acceptance = m.Acceptance(
             layout=examples.layout, examples=len(examples), patients=examples.patients, trial=dataset.trial
@@ -131,8 +133,10 @@ async def enrol(edge: str, ticket: Credentials, key: bytes) -> Credentials:
     return replace(ticket, certificate=certificate.pem.encode(), key=key)
 
 
-async def run_hospital(settings: HospitalSettings, ticket: Credentials, on_detail: Callable[[str], None]) -> None:
-    """`on_detail` gets error text that may quote a record, for someone who is at the hospital."""
+async def run_hospital(
+    settings: HospitalSettings, ticket: Credentials, on_detail: Callable[[str], None] | None = None
+) -> None:
+    """`on_detail` gets error text that may quote a record, for someone at the hospital. A Pod has no such reader."""
     credentials = await enrol(settings.edge, ticket, signing_key(settings.state))
     with closing(TaskState(settings.state, settings.task)) as state:
         async with Client(settings.edge, credentials) as edge:

@@ -63,10 +63,12 @@ class Participant:
         require(number <= offer.spec.rounds, f"the task has only {offer.spec.rounds} rounds")
         require(len(self._examples) <= assignment.examples, "the round counts fewer examples than this hospital has")
         checkpoint = Checkpoint.unpack(content)
+        noise = self._mechanism.noise_multiplier if self._mechanism else None
+        gradient_noise = (noise or 0) * offer.recipe.clip_norm / self._sampling.expected_batch
         moved = self._trainer_for(checkpoint).train(
             checkpoint.weights,
-            offer.recipe.learning_rate_in(number, offer.spec.rounds),
-            self._mechanism.noise_multiplier if self._mechanism else None,
+            offer.recipe.learning_rate_in(number, offer.spec.rounds, gradient_noise),
+            noise,
             secret_generator() if self._mechanism else self._seeded(number),
         )
         update = Plain(len(moved)).encode(moved, assignment.share(len(self._examples)))
@@ -77,6 +79,7 @@ class Participant:
             hospital=self._name,
             checkpoint=assignment.checkpoint,
             update=hashlib.sha256(update).hexdigest(),
+            examples=len(self._examples),
             steps=steps,
             spend=self._spend(steps),
         )

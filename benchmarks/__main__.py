@@ -1,0 +1,31 @@
+import asyncio
+import json
+from importlib import import_module
+
+import click
+
+from fedchain.federation.parts import tune_process
+from tests.cluster import MissingPrograms
+
+
+@click.command()
+@click.argument("name", type=click.Choice(["ledger"]))
+@click.option("--json", "as_json", is_flag=True, help="Print only JSON on standard output.")
+def main(name: str, as_json: bool) -> None:
+    """A case is another's cost over ours, and has a target. Everything else is a figure."""
+    tune_process()
+    try:
+        report = asyncio.run(import_module(f"benchmarks.{name}").measure())
+    except MissingPrograms as error:
+        raise click.ClickException(str(error)) from None
+    if as_json:
+        click.echo(json.dumps(report, indent=1))
+        return
+    for case in report["cases"]:
+        click.echo(f"{case['name']}: {case['ratio']:.1f} times (target {case['target']})")
+    for figure, value in report["figures"].items():
+        click.echo(f"{figure}: {json.dumps(value)}")
+
+
+if __name__ == "__main__":
+    main()

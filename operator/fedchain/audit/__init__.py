@@ -1,0 +1,1 @@
+"""What the ledger proves: results, the audit bundle and its check, and the read-only API."""

@@ -1,0 +1,98 @@
+"""The files that users take away from a task, built from the ledger and the store alone."""
+
+import asyncio
+import hashlib
+from pathlib import Path
+from typing import Literal
+
+from pydantic import ValidationError
+
+from fedchain.aggregation.checkpoint import Checkpoint
+from fedchain.audit.history import History
+from fedchain.audit.result import Result
+from fedchain.durable import write_file
+from fedchain.errors import FedChainError
+from fedchain.identity.credentials import Credentials, load_key
+from fedchain.ledger.base import Ledger
+from fedchain.store.base import Store, StoreError
+from fedchain_chaincode.queries import GetStanding
+from fedchain_chaincode.records import Digest, Hex, Record, Task
+from fedchain_chaincode.signatures import sign
+
+RESULT_FILE = "result.json"
+MODEL_FILE = "model.safetensors"
+AUDIT_FOLDER = "audit"
+HISTORY_FILE = f"{AUDIT_FOLDER}/ledger.json"
+CHECKPOINT_FILE = f"{AUDIT_FOLDER}/checkpoint.safetensors"
+SEAL_FILE = f"{AUDIT_FOLDER}/seal.json"
+# In the order in which they are written: the result says whose the rest is.
+FILES = (RESULT_FILE, MODEL_FILE, HISTORY_FILE, CHECKPOINT_FILE, SEAL_FILE)
+
+
+class Sealed(Record):
+    history: Digest
+
+    @classmethod
+    def of(cls, history: History) -> "Sealed":
+        return cls(history=hashlib.sha256(history.canonical()).hexdigest())
+
+
+class Seal(Record):
+    """The coordinator's word that this history is the ledger's."""
+
+    version: Literal[1] = 1
+    authority: str
+    certificate: str
+    signature: Hex
+
+
+async def gather(task: Task, ledger: Ledger, store: Store, coordinator: Credentials) -> dict[str, bytes]:
+    """The result and the newest committed model and, once the task is settled, the audit bundle."""
+    standing = await ledger.call(GetStanding(task=task.uid))
+    while True:
+        try:
+            content = await asyncio.to_thread(store.get, standing.checkpoint)
+            break
+        except StoreError:
+            # A running task may have moved on, and let this checkpoint go.
+            earlier, standing = standing, await ledger.call(GetStanding(task=task.uid))
+            if standing.checkpoint == earlier.checkpoint:
+                raise
+    checkpoint, history = Checkpoint.unpack(content), await History.read(ledger, task, standing)
+    result = Result.of(history, checkpoint.card.data.classes)
+    files = {RESULT_FILE: result.model_dump_json(indent=1).encode() + b"\n"}
+    if standing.committed:
+        files[MODEL_FILE] = checkpoint.export()
+    if not history.settlement:
+        return files
+    seal = Seal(
+        authority=coordinator.authority.decode(),
+        certificate=coordinator.certificate.decode(),
+        signature=sign(load_key(coordinator.key), Sealed.of(history)),
+    )
+    return files | {
+        HISTORY_FILE: history.model_dump_json(indent=1, exclude_none=True).encode() + b"\n",
+        CHECKPOINT_FILE: content,
+        SEAL_FILE: seal.model_dump_json(indent=1).encode() + b"\n",
+    }
+
+
+def result_in(files: dict[str, bytes]) -> Result:
+    return Result.model_validate_json(files[RESULT_FILE])
+
+
+def require_room(folder: Path, uid: str | None) -> None:
+    """Refuse a folder that holds another task's files."""
+    if any((folder / name).exists() for name in FILES):
+        try:
+            if Result.model_validate_json((folder / RESULT_FILE).read_bytes()).uid == uid:
+                return
+        except (FileNotFoundError, ValidationError):
+            pass
+        raise FedChainError(f"{folder} holds the model or the result of another task; choose another --out")
+
+
+def save(folder: Path, files: dict[str, bytes]) -> None:
+    for name in FILES:
+        if name in files:
+            write_file(folder / name, files[name])

@@ -1,0 +1,116 @@
+"""`result.json`: a task's history as users read it."""
+
+from collections import defaultdict
+from typing import Literal, Self
+
+from fedchain.api.base import Model
+from fedchain.api.privacy import Unit
+from fedchain.audit.history import History, spec_of
+from fedchain.learning.scores import Figures
+from fedchain_chaincode.records import Member, Phase, Receipt, Settlement, Task, Weights
+
+
+class RoundResult(Model):
+    round: int
+    verdict: Literal["Committed", "Discarded"]
+    accepted: list[str]
+    rejected: list[str]
+    reasons: list[str]
+    checkpoint: str
+    seconds: float
+    validation: Figures | None
+
+
+class HospitalResult(Model):
+    examples: int
+    patients: int
+    trial: bool
+    steps: int
+    epsilon: float | None = None
+    delta: float | None = None
+    noise_multiplier: float | None = None
+    sample_rate: float | None = None
+    reward: int
+
+    @classmethod
+    def of(cls, member: Member, receipt: Receipt | None, reward: int) -> Self:
+        spend = receipt.spend.model_dump() if receipt and receipt.spend else {}
+        counts = member.model_dump(include={"examples", "patients", "trial"})
+        return cls(**counts, steps=receipt.steps if receipt else 0, **spend, reward=reward)
+
+
+class RewardsResult(Model):
+    pool: int
+    weights: Weights
+    """Those in force."""
+    note: str | None
+
+    @classmethod
+    def of(cls, task: Task, settlement: Settlement, measured: bool) -> Self:
+        note = None
+        if task.weights.improvement and not settlement.weights.improvement:
+            cause = (
+                "No hospital lowered the validation loss"
+                if measured
+                else "Improvement could not be measured for single hospitals"
+            )
+            note = f"{cause}, so its weight went to the other measures."
+        return cls(pool=task.pool, weights=settlement.weights, note=note)
+
+
+class Result(Model):
+    version: Literal[1] = 1
+    task: str
+    uid: str
+    phase: Phase
+    message: str
+    model: str
+    classes: list[str]
+    privacy_unit: Unit | None
+    rounds: list[RoundResult]
+    hospitals: dict[str, HospitalResult]
+    rewards: RewardsResult | None
+    refunded: int
+    test: Figures | None
+
+    @classmethod
+    def of(cls, history: History, classes: list[str]) -> Self:
+        task, standing, settlement, spec = history.task, history.standing, history.settlement, spec_of(history.task)
+        receipts: dict[str, Receipt] = {}
+        rejected: dict[int, dict[str, str]] = defaultdict(dict)
+        for submission in history.submissions:
+            receipts |= {each.receipt.hospital: each.receipt for each in submission.receipts}
+            rejected[submission.round] |= submission.rejected
+        rounds = [
+            RoundResult(
+                round=each.number,
+                verdict=outcome.verdict,
+                accepted=each.total.members if each.total else [],
+                rejected=sorted(rejected[each.number]),
+                reasons=[*filter(None, [outcome.reason]), *map(": ".join, sorted(rejected[each.number].items()))],
+                checkpoint=outcome.checkpoint,
+                seconds=outcome.milliseconds / 1000,
+                validation=Figures.of(outcome.validation, classes),
+            )
+            for each in history.rounds
+            if (outcome := each.outcome)
+        ]
+        payouts = settlement.payouts if settlement else {}
+        measured = any(each.improvements for each in history.submissions)
+        return cls(
+            task=task.name,
+            uid=task.uid,
+            phase=standing.phase,
+            message=standing.reason,
+            model=spec.model.name,
+            classes=classes,
+            privacy_unit=spec.privacy.unit if spec.privacy.enabled else None,
+            rounds=rounds,
+            hospitals={
+                each.hospital: HospitalResult.of(each, receipts.get(each.hospital), payouts.get(each.hospital, 0))
+                for each in history.members
+            },
+            rewards=RewardsResult.of(task, settlement, measured) if settlement and task.pool else None,
+            refunded=settlement.refunded if settlement else 0,
+            test=Figures.of(standing.test, classes),
+        )

@@ -1,0 +1,187 @@
+"""Check an audit bundle offline, by putting its history through the contract again."""
+
+import hashlib
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from fedchain.aggregation.checkpoint import Checkpoint
+from fedchain.audit import bundle
+from fedchain.audit.history import History
+from fedchain.audit.result import Result
+from fedchain.errors import FedChainError, listing
+from fedchain.identity.authority import fingerprint, has_issued
+from fedchain.identity.credentials import Identity, Role
+from fedchain.ledger.memory import Memory
+from fedchain.store.cid import cid_of
+from fedchain_chaincode import transactions as t
+from fedchain_chaincode.queries import GetRound, GetStanding
+from fedchain_chaincode.records import Settlement, Submission
+from fedchain_chaincode.signatures import is_signed_by
+from fedchain_chaincode.world import Refused, require
+
+M = TypeVar("M", bound=BaseModel)
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    holds: bool
+    words: str
+
+
+class Audit:
+    def __init__(self, folder: Path, authority: bytes | None) -> None:
+        """The folder is a task's, or its audit bundle alone."""
+        self._whole = not (folder / Path(bundle.HISTORY_FILE).name).exists()
+        self._folder, self._authority = folder, authority
+        self.history = self._parse(History, bundle.HISTORY_FILE)
+
+    def _read(self, name: str) -> bytes:
+        path = self._folder / (name if self._whole else Path(name).name)
+        if not path.is_file():
+            unfinished = "; only a task that has ended has an audit bundle" if name == bundle.HISTORY_FILE else ""
+            raise FedChainError(f"{path} is missing{unfinished}")
+        return path.read_bytes()
+
+    def _parse(self, kind: type[M], name: str) -> M:
+        try:
+            return kind.model_validate_json(self._read(name))
+        except ValidationError as error:
+            first = error.errors()[0]
+            raise FedChainError(f"{name} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
+
+    def checks(self) -> list[Check]:
+        steps: dict[str, Callable[[], str]] = {
+            "seal": self._seal,
+            "receipts": self._receipts,
+            "rounds": self._rounds,
+            "model": self._model,
+            "payouts": self._payouts,
+            **({"result": self._result} if self._whole else {}),
+        }
+        found = []
+        for name, step in steps.items():
+            try:
+                found.append(Check(name, True, step()))
+            except (Refused, FedChainError, ValueError) as error:
+                found.append(Check(name, False, str(error)))
+        return found
+
+    def _seal(self) -> str:
+        seal = self._parse(bundle.Seal, bundle.SEAL_FILE)
+        authority, certificate = self._authority or seal.authority.encode(), seal.certificate.encode()
+        whose = f"the authority {fingerprint(authority)}"
+        require(has_issued(authority, certificate), f"its certificate was not issued by {whose}")
+        require(has_issued(seal.authority.encode(), certificate), "the authority that it names did not issue it")
+        signer = Identity.of(certificate)
+        require(signer.role == Role.COORDINATOR, f"it was made by the {signer.role} {signer.name}, not a coordinator")
+        require(
+            is_signed_by(signer.public_key, bundle.Sealed.of(self.history), seal.signature),
+            "the history is not what the coordinator signed",
+        )
+        advice = (
+            "" if self._authority else ", which the bundle itself names; pass --ca to check it against your own copy"
+        )
+        return f"signed by the coordinator of {signer.name}, under {whose}{advice}"
+
+    def _receipts(self) -> str:
+        members = {each.hospital: each for each in self.history.members}
+        receipts = [signed for each in self.history.submissions for signed in each.receipts]
+        forged = [
+            f"{receipt.hospital} in round {receipt.round}"
+            for each in receipts
+            if (receipt := each.receipt).hospital not in members
+            or not is_signed_by(members[receipt.hospital].public_key, receipt, each.signature)
+        ]
+        require(not forged, f"these do not carry their hospital's signature: {listing(forged)}")
+        return f"{len(receipts):,} signed by {len(members)} hospitals"
+
+    @cached_property
+    def _replayed(self) -> Settlement:
+        history, uid, ledger = self.history, self.history.task.uid, Memory()
+        submissions: dict[int, list[Submission]] = defaultdict(list)
+        for submission in history.submissions:
+            submissions[submission.round].append(submission)
+        waiting = {each.hospital: each for each in history.members}
+        ledger.call(t.CreateTrainingTask(task=history.task))
+        for number, stated in enumerate(history.rounds, 1):
+            require(stated.number == number, f"round {stated.number} stands where round {number} should")
+            try:
+                newcomers = [waiting.pop(name) for name in stated.hospitals if name in waiting]
+                opened = ledger.call(
+                    t.OpenRound(task=uid, number=number, hospitals=stated.hospitals, newcomers=newcomers)
+                )
+                require(opened.checkpoint == stated.checkpoint, "it does not start from the last round's checkpoint")
+                for submission in submissions.pop(number, ()):
+                    recorded = ledger.call(t.SubmitModelUpdate(submission=submission), submission.zone)
+                    require(recorded is submission, f"{submission.zone} submits twice")
+                if stated.total:
+                    ledger.call(t.FixTotal(task=uid, number=number, cid=stated.total.cid, zones=stated.total.zones))
+                if stated.outcome:
+                    ledger.call(t.EvaluateAndAggregate(task=uid, number=number, outcome=stated.outcome))
+                require(ledger.call(GetRound(task=uid, number=number)) == stated, "its members are not its receipts'")
+            except Refused as error:
+                raise Refused(f"round {number}: {error}") from None
+        end = history.standing
+        require(len(history.rounds) == end.closed and not submissions, f"round {len(history.rounds) + 1} is missing")
+        require(not waiting, f"{listing(waiting)} took part in no round")
+        if end.phase == "Running" or not end.model:
+            raise Refused("the task has not ended")
+        ledger.call(t.FinishTask(task=uid, phase=end.phase, model=end.model, reason=end.reason, test=end.test))
+        settlement = ledger.call(t.DistributeReward(task=uid))
+        require(ledger.call(GetStanding(task=uid)) == end, "the task's end does not follow from its rounds")
+        return settlement
+
+    def _rounds(self) -> str:
+        assert self._replayed
+        return f"{len(self.history.rounds):,} in one chain, from {self.history.task.initial_checkpoint}"
+
+    def _checkpoint(self) -> Checkpoint:
+        content = self._read(bundle.CHECKPOINT_FILE)
+        require(
+            cid_of(content) == self.history.standing.checkpoint, f"{bundle.CHECKPOINT_FILE} is not the last round's"
+        )
+        return Checkpoint.unpack(content)
+
+    def _model(self) -> str:
+        digest = self.history.standing.model
+        require(
+            hashlib.sha256(self._checkpoint().export()).hexdigest() == digest,
+            "the last checkpoint is not the model that the ledger names",
+        )
+        if self._whole and self.history.standing.committed:
+            require(
+                hashlib.sha256(self._read(bundle.MODEL_FILE)).hexdigest() == digest,
+                f"{bundle.MODEL_FILE} is not the model that the ledger names",
+            )
+        return f"SHA-256 {digest}"
+
+    def _payouts(self) -> str:
+        stated = self.history.settlement
+        try:
+            due = self._replayed
+        except Refused:
+            raise Refused("they cannot be recomputed, because the rounds do not hold") from None
+        if not stated:
+            raise Refused("the task is not settled")
+        wrong = [
+            f"{name} is paid {stated.payouts.get(name)} and is due {due.payouts.get(name)}"
+            for name in sorted(stated.payouts | due.payouts)
+            if stated.payouts.get(name) != due.payouts.get(name)
+        ]
+        require(not wrong, listing(wrong, "; "))
+        require(stated == due, f"the refund should be {due.refunded}, with the weights {due.weights}")
+        return f"{sum(due.payouts.values()):,} paid and {due.refunded:,} refunded, as recomputed"
+
+    def _result(self) -> str:
+        stated = self._parse(Result, bundle.RESULT_FILE).plain()
+        derived = Result.of(self.history, self._checkpoint().card.data.classes).plain()
+        differing = [field for field in stated | derived if stated.get(field) != derived.get(field)]
+        require(not differing, f"{bundle.RESULT_FILE} differs from the history in {listing(differing)}")
+        return f"{bundle.RESULT_FILE} follows from the history"

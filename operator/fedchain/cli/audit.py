@@ -1,0 +1,126 @@
+"""`fedchain audit verify`, and `kubectl fedchain audit` and `rewards`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from fedchain.cli.kubectl import CONSORTIUM, Kubectl, with_kubectl
+from fedchain.errors import FedChainError, listing
+
+_FORM = click.option("--output", "-o", "form", default="table", type=click.Choice(["table", "json", "csv"]))
+_TASK = click.argument("task")
+
+
+@click.command()
+@click.argument("folder", metavar="DIR", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.option(
+    "--ca",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Your own copy of the consortium's authority.",
+)
+def verify(folder: Path, ca: Path | None) -> None:
+    """Check a finished task's signatures, checkpoints, model and payouts, offline."""
+    from fedchain.audit.verify import Audit
+
+    audit = Audit(folder, ca.read_bytes() if ca else None)
+    checks = audit.checks()
+    for check in checks:
+        click.echo(f"{'ok' if check.holds else 'FAILED':<7}{check.name:<10}{check.words}")
+    if failed := [check.name for check in checks if not check.holds]:
+        raise FedChainError(f"the audit of {audit.history.task.name} fails: {listing(failed)}")
+    click.echo(f"The audit of {audit.history.task.name} holds.")
+
+
+def _show(
+    table: str, kubectl: Kubectl, consortium: str | None, form: str, task: str | None = None, **filters: Any
+) -> None:
+    import json
+
+    from fedchain.audit.tables import TABLES
+    from fedchain.cli import errands
+    from fedchain.cli.output import print_rows
+
+    consortium, known_as = errands.locate(kubectl, task, consortium)
+    asked = {name: value for name, value in (filters | {"task": known_as}).items() if value is not None}
+    rows = json.loads(errands.send(kubectl, consortium, table=table, filters=asked)["rows"])
+    print_rows([str(field.alias) for field in TABLES[table].row.model_fields.values()], rows, form)
+
+
+def _table(name: str, summary: str, *parameters: Any) -> click.Command:
+    def command(kubectl: Kubectl, **options: Any) -> None:
+        _show(name, kubectl, **options)
+
+    decorated = with_kubectl(command)
+    for parameter in (CONSORTIUM, _FORM, *parameters):
+        decorated = parameter(decorated)
+    return click.command(name, help=summary)(decorated)
+
+
+@click.command()
+@click.argument("task", required=False)
+@click.option("--hospital", help="This hospital's rewards in every task, instead of one task's.")
+@_FORM
+@CONSORTIUM
+@with_kubectl
+def rewards(kubectl: Kubectl, task: str | None, hospital: str | None, form: str, consortium: str | None) -> None:
+    """Each hospital's part in TASK, and what it was paid."""
+    if bool(task) == bool(hospital):
+        raise click.UsageError("name either a TASK or a --hospital")
+    _show("rewards" if task else "earnings", kubectl, consortium, form, task, hospital=hospital)
+
+
+@click.command()
+@click.argument("name")
+@click.option(
+    "--out", required=True, type=click.Path(file_okay=False, path_type=Path), help="For ca.crt, tls.crt and tls.key."
+)
+@click.option("--days", default=30, type=click.IntRange(1, 365), help="How long it lasts. It cannot be revoked sooner.")
+@CONSORTIUM
+@with_kubectl
+def credentials(kubectl: Kubectl, name: str, out: Path, days: int, consortium: str | None) -> None:
+    """Make a certificate with which NAME can read the audit API."""
+    from fedchain.cli import errands
+    from fedchain.durable import write_file
+    from fedchain.identity.credentials import Credentials, load_key, new_key
+    from fedchain_chaincode.signatures import public_key_text
+
+    if not 0 < len(name.encode()) <= 64:
+        raise click.UsageError("NAME may have at most 64 bytes")
+    if any((out / file).exists() for file in Credentials.FILES):
+        raise FedChainError(f"{out} already holds credentials; choose another --out")
+    key, (consortium, _) = new_key(), errands.locate(kubectl, None, consortium)
+    issued = errands.send(kubectl, consortium, auditor=name, days=days, key=public_key_text(load_key(key).public_key()))
+    for file, content in Credentials(issued["authority"], issued["certificate"], key).files().items():
+        write_file(out / file, content, mode=0o600)
+    click.echo(f"Wrote {listing(Credentials.FILES)} to {out}.")
+
+
+class _ClusterAudit(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        """With no subcommand, list the tasks, or one task's contributions."""
+        if not args or args[0] not in (*self.commands, *ctx.help_option_names):
+            args = ["tasks" if not args or args[0].startswith("-") else "contributions", *args]
+        return super().parse_args(ctx, args)
+
+
+local_audit = click.Group("audit", [verify], help="Check what a task's ledger proves.")
+cluster_audit = _ClusterAudit(
+    "audit",
+    [
+        _table("tasks", "Every task that has started. The default."),
+        _table("rounds", "A task's rounds.", _TASK),
+        _table(
+            "contributions",
+            "Each update that a hospital signed for. The default, given a TASK.",
+            _TASK,
+            click.option("--round", type=click.IntRange(1)),
+            click.option("--hospital"),
+        ),
+        _table("lineage", "A task's chain of checkpoints.", _TASK),
+        _table("trust", "Each hospital's trust, from 0 to 1."),
+        credentials,
+        verify,
+    ],
+    help="Read the ledger.",
+)

@@ -1,0 +1,39 @@
+"""Rows on standard output."""
+
+import csv
+import json
+import sys
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import click
+
+
+def _as_text(cell: Any) -> Any:
+    """Keep a spreadsheet from taking a name for a formula."""
+    if not isinstance(cell, str) or len(cell) < 2 or cell[0] not in "=+-@\t\r":
+        return cell
+    return cell if cell[1:].replace(".", "", 1).isdigit() and cell[0] in "+-" else f"'{cell}"
+
+
+def print_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
+    with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as output:
+        writer = csv.writer(output, lineterminator="\n")
+        writer.writerow(header)
+        writer.writerows(map(_as_text, row) for row in rows)
+
+
+def print_rows(header: Sequence[str], rows: list[dict[str, Any]], form: str) -> None:
+    if form == "json":
+        click.echo(json.dumps(rows, indent=1))
+    elif form == "csv":
+        print_csv(header, ([row[name] for name in header] for row in rows))
+    else:
+        lines = [[name.upper() for name in header], *([_shown(row[name]) for name in header] for row in rows)]
+        widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+        click.echo("\n".join("   ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+
+
+def _shown(cell: Any) -> str:
+    text = f"{cell:.4g}" if isinstance(cell, float) else "-" if cell in (None, "") else str(cell)
+    return "".join(each if each.isprintable() else " " for each in text)

@@ -1,0 +1,42 @@
+"""End a task and settle it, once, whether it succeeded, failed or was deleted."""
+
+import asyncio
+import hashlib
+from collections.abc import Callable
+from typing import Literal
+
+from fedchain.aggregation.checkpoint import Checkpoint
+from fedchain.audit.history import find_task
+from fedchain.federation.coordinator.retention import release_rounds
+from fedchain.ledger.base import Ledger
+from fedchain.store.base import Store
+from fedchain_chaincode.queries import GetStanding, ListRounds, ListStandings
+from fedchain_chaincode.records import Outcome, Score, Standing, Task
+from fedchain_chaincode.transactions import DistributeReward, EvaluateAndAggregate, FinishTask
+
+Ending = Literal["Succeeded", "Failed", "Cancelled"]
+
+
+async def end_task(
+    ledger: Ledger, store: Store, task: Task, phase: Ending, reason: str, test: Score | None = None
+) -> Standing:
+    """A task that has already ended keeps its ending."""
+    uid = task.uid
+    standing = await ledger.call(GetStanding(task=uid))
+    if standing.opened > standing.closed:
+        outcome = Outcome(verdict="Discarded", checkpoint=standing.checkpoint, reason=reason[:4000], milliseconds=0)
+        standing = await ledger.call(EvaluateAndAggregate(task=uid, number=standing.opened, outcome=outcome))
+    if standing.phase == "Running":
+        model = await asyncio.to_thread(lambda: Checkpoint.unpack(store.get(standing.checkpoint)).export())
+        digest = hashlib.sha256(model).hexdigest()
+        await ledger.call(FinishTask(task=uid, phase=phase, model=digest, reason=reason[:4000], test=test))
+    # Before settling, which marks the task as needing nothing more.
+    await release_rounds(store, task, await ledger.all(ListRounds(task=uid)))
+    await ledger.call(DistributeReward(task=uid))
+    return await ledger.call(GetStanding(task=uid))
+
+
+async def cancel_undeclared(ledger: Ledger, store: Store, is_declared: Callable[[str], bool]) -> None:
+    for standing in await ledger.all(ListStandings()):
+        if not standing.settled and not is_declared(standing.task):
+            await end_task(ledger, store, await find_task(ledger, standing.task), "Cancelled", "the task was deleted")
