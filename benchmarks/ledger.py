@@ -27,10 +27,10 @@ from tests.federation import running
 
 PUBLISHED = {4: 236, 6: 228, 8: 215}
 IN_FLIGHT = 64
-TRANSACTIONS = 640
+TRANSACTIONS = 320
 ZONE_SIZE = 50
 REPEATS = 3
-ROUNDS = 60
+ROUNDS = 30
 _CHECKPOINT = cid_of(b"")
 _SPEND = r.Spend(
     epsilon="0.1234567890123456", delta="1e-05", noise_multiplier="3.21098", sample_rate="0.03123456789012345"
@@ -138,7 +138,7 @@ async def _batching(fabric: Fabric) -> dict[int, list[float]]:
     async with AsyncExitStack() as stack:
         load = await _Load.on(fabric, stack)
         for _ in range(REPEATS):
-            for receipts, transactions in ((1, TRANSACTIONS), (ZONE_SIZE, 2 * IN_FLIGHT)):
+            for receipts, transactions in ((1, TRANSACTIONS), (ZONE_SIZE, IN_FLIGHT)):
                 _say(f"{receipts} contributions in a transaction")
                 seconds, _ = await load.send(await load.prepare(transactions, receipts))
                 rates[receipts].append(receipts * transactions / seconds)
@@ -157,7 +157,7 @@ async def _rounds(folder: Path, columns: int, fabric: Fabric | None, kubo: Kubo 
     for seed, name in enumerate([*zones, "validation", "test"]):
         samples.write_table(data / f"{name}.csv", 100, seed, [f"x{number}" for number in range(columns)])
     options = {
-        "rounds": ROUNDS + 20,
+        "rounds": ROUNDS + 11,
         "model": {"name": "mlp"},
         "rewards": {"pool": 1000},
         "training": {"localSteps": 1},

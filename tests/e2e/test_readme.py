@@ -41,10 +41,9 @@ def test_ecg_trains_in_pods(release, namespace, tmp_path, capsys, embedded):
     result, status = json.loads((tmp_path / "model/result.json").read_text()), namespace.status("task/ecg")
     with capsys.disabled():
         first_round = datetime.fromisoformat(status["startedAt"]) - applied
-        print(
-            f"\n{records.name}, {'embedded' if embedded else 'Fabric'}: first round {first_round.total_seconds():.1f} s after kubectl apply, "
-            f"done after {(finished - applied).total_seconds():.1f} s, accuracy {status['accuracy']:.2%}"
-        )
+        print(f"\n{records.name}, on {'the embedded pair' if embedded else 'Fabric and IPFS'}: ", end="")
+        print(f"first round {first_round.total_seconds():.1f} s after kubectl apply, ", end="")
+        print(f"done after {(finished - applied).total_seconds():.1f} s, accuracy {status['accuracy']:.2%}")
     assert [len(each["accepted"]) for each in result["rounds"]] == [5] * 40
     assert result["test"]["accuracy"] >= 0.948
     assert all(0.49 < each["epsilon"] <= 0.5 for each in result["hospitals"].values())

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
 from fedchain.api.base import Model
 from fedchain.api.source import Format
@@ -20,6 +21,11 @@ def name_key(name: str) -> str:
     return re.sub(r"^(-?\d+)[.,]0*$", r"\1", tidy).casefold().removesuffix(".")
 
 
+@lru_cache(maxsize=64)
+def _keys(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(name_key, names))
+
+
 class Layout(Model):
     format: Format
     columns: list[str] = []  # noqa: RUF012
@@ -31,18 +37,20 @@ class Layout(Model):
         return {"WFDB": beats.WIDTH, "Heartbeats": HEARTBEAT_SAMPLES, "Table": len(self.columns)}[self.format]
 
     def signature(self) -> tuple[str, frozenset[str]]:
-        return self.format, frozenset(map(name_key, self.columns))
+        return self.format, _keys(tuple(self.columns))
 
     def difference(self, expected: "Layout") -> str | None:
         if self.format != expected.format:
             return f"it is {self.format}, not {expected.format}"
         ours, theirs = self.signature()[1], expected.signature()[1]
+        if ours is theirs or ours == theirs:
+            return None
         lacks = [repr(name) for name in expected.columns if name_key(name) not in ours]
         adds = [repr(name) for name in self.columns if name_key(name) not in theirs]
         parts = [
             f"it {verb} the column {listing(names)}" for verb, names in (("lacks", lacks), ("adds", adds)) if names
         ]
-        return ", and ".join(parts) or None
+        return ", and ".join(parts)
 
 
 class Schema(Layout):

@@ -116,8 +116,8 @@ class Rounds:
                 collection.dropped.update(lost)
                 board.changes.notify()
             elif lost or quiet <= 0:
-                zones = listing(sorted(set(awaited.values())))
-                waiting = Wait("WaitingForUpdates", f"round {current.number} waits for {zones} ({listing(awaited)})")
+                whom = f"{listing(sorted(set(awaited.values())))} ({listing(awaited)})"
+                waiting = Wait("WaitingForUpdates", f"round {current.number} waits for {whom}")
                 board.show(shortfall or waiting)
             if collection.dropped:
                 await self._drop_unrebuildable_zones(collection)
