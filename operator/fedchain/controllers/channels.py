@@ -42,6 +42,10 @@ class _Keeper:
                 )
             except FedChainError as error:
                 self._find(problem("OrganisationsDiffer", str(error)))
+            except Exception as error:
+                log.exception("setting up Fabric failed")
+                self._find(problem("LedgerNotReady", repr(error)))
+                await asyncio.sleep(_RECHECK_SECONDS)
             else:
                 self._find(good("Ready", "the contract answers on every peer"))
                 await asyncio.sleep(_RECHECK_SECONDS)

@@ -179,7 +179,7 @@ class Rounds:
         self._release(current.model_copy(update={"outcome": outcome}))
 
     def _release(self, closed: Round) -> None:
-        """In the background, a few rounds at a time. What a crash or a failure leaves is released when the task ends."""
+        """In the background, a few rounds at a time. What a crash or a failure leaves goes when the task ends."""
         self._spent.append(closed)
         if len(self._spent) >= _RELEASE_EVERY and (not self._releasing or self._releasing.done()):
             self._releasing = asyncio.create_task(release_rounds(self._store, self._task, self._spent[:-1]))
