@@ -189,6 +189,8 @@ async def measure() -> dict[str, Any]:
                 figures[f"a round, with a model of {model:,} bytes"] = {
                     "secondsOnFabricAndIpfs": round(statistics.median(real), 3),
                     "secondsEmbedded": round(statistics.median(embedded), 3),
+                    "secondsAdded": round(statistics.median(real) - statistics.median(embedded), 3),
+                    "targetSecondsAdded": 0.3,
                     "ledgerBytes": round(ledger),
                     "ledgerBytesOverFiveUpdates": round(ledger / (5 * model), 4),
                 }

@@ -55,6 +55,7 @@ REFUSED = [
     (_task("encryption: {scheme: BFV}"), "BFV and CKKS are not available yet"),
     (_task("rewards: {pool: -1}"), "spec.rewards.pool"),
     (_task("rewards: {pool: 1, weights: {examples: 0, improvement: 0, rounds: 0}}"), "above zero"),
+    (_task("rewards: {pool: 1, weights: {examples: 0, rounds: 0}}"), "improvement alone"),
     (_task("targetAccuracy: 0.9"), "needs evaluation.validation"),
     (_task(model="{name: resnet50}"), "resnet50"),
     (_task("strategy: {name: FedYogi}"), "FedYogi"),

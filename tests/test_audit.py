@@ -13,6 +13,7 @@ from fedchain.audit import bundle
 from fedchain.audit.history import History
 from fedchain.audit.tables import TABLES
 from fedchain.audit.verify import Audit
+from fedchain.cli import audit as audit_commands
 from fedchain.cli.output import print_rows
 from fedchain.errors import FedChainError
 from fedchain.identity.authority import Authority, fingerprint
@@ -126,6 +127,44 @@ def test_a_missing_or_damaged_file_is_named(copy, name, damage):
     except FedChainError as error:
         words = str(error)
     assert name in words
+
+
+def test_a_copy_of_the_bundle_beside_the_model_hides_nothing(copy):
+    shutil.copytree(copy / "audit", copy, dirs_exist_ok=True)
+    (copy / bundle.MODEL_FILE).write_bytes(b"forged")
+    edit(copy / bundle.RESULT_FILE, lambda result: result.update(refunded=1))
+    assert failures(copy).keys() == {"model", "result"}
+    shutil.rmtree(copy / "audit")
+    assert failures(copy).keys() == {"model", "result"}
+
+
+def test_an_empty_authority_is_not_taken_for_none(copy):
+    assert "not a PEM certificate" in failures(copy, b"")["seal"]
+
+
+@pytest.mark.parametrize(
+    "change", [lambda h: h["task"].update(terms="{}"), lambda h: h["standing"]["test"]["confusion"].append([1, 1])]
+)
+def test_a_senseless_history_fails_its_checks_without_a_crash(copy, change):
+    edit(copy / bundle.HISTORY_FILE, change)
+    assert failures(copy).keys() >= {"seal", "result"}
+
+
+@pytest.mark.parametrize(
+    ("words", "table", "task"),
+    [
+        ("", "tasks", None),
+        ("-o json", "tasks", None),
+        ("-n rounds ecg", "contributions", "ecg"),
+        ("--round=1 ecg", "contributions", "ecg"),
+        ("-ojson -n x rounds ecg", "rounds", "ecg"),
+    ],
+)
+def test_the_audit_command_takes_its_options_anywhere(monkeypatch, words, table, task):
+    asked = []
+    monkeypatch.setattr(audit_commands, "_show", lambda name, _, **options: asked.append((name, options.get("task"))))
+    audit_commands.cluster_audit.main(words.split(), standalone_mode=False)
+    assert asked == [(table, task)]
 
 
 def test_a_changed_result_is_caught(copy):

@@ -52,6 +52,7 @@ def test_run_writes_a_result_that_predict_agrees_with(folder):
     assert fedchain("audit", "verify", "out", "--ca", "state/consortia/cardio/ca.crt", cwd=folder).returncode == 0
     assert "no data was read" in fedchain(*RUN, cwd=folder).stderr
     assert result_in(folder / "out") == result
+    assert "another --state" in fedchain(*RUN[:-1], "elsewhere", cwd=folder).stderr
     assert "hospitals.a.label has changed" in run(folder, samples.consortium({"label": "pulse"})).stderr
     changed = run(folder, samples.consortium(privacy={"epsilon": 2}))
     assert changed.returncode == 1
@@ -125,6 +126,9 @@ def test_a_stopped_run_can_be_cancelled_and_pays_for_its_rounds(folder):
             assert any(line.startswith("round") for line in process.stderr)
         finally:
             process.kill()
+    samples.write_manifest(folder, samples.consortium(name="other"))
+    assert "metadata.name has changed" in fedchain(*RUN, "--cancel", cwd=folder).stderr
+    samples.write_manifest(folder, samples.consortium(suspend=True))
     assert fedchain(*RUN, "--cancel", cwd=folder).returncode == 0
     result = result_in(folder / "out")
     paid = sum(each["reward"] for each in result["hospitals"].values())

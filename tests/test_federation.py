@@ -11,7 +11,7 @@ import pytest
 from fedchain.errors import Unreachable
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
-from fedchain.federation.coordinator import start
+from fedchain.federation.coordinator import rounds, start
 from fedchain.federation.hospital import client
 from fedchain.federation.transport import Client, persist
 from fedchain.identity.authority import Authority
@@ -29,6 +29,7 @@ PRIVATE = {"budget": {"epsilon": 3, "delta": 1e-5, "unit": "Patient"}, "oneRecor
 @pytest.fixture
 def folder(tmp_path, monkeypatch):
     monkeypatch.setattr(client, "_RECONSIDER_SECONDS", 0.3)
+    monkeypatch.setattr(rounds, "_REBUILD_SECONDS", 0.5)
     monkeypatch.setattr(start, "_GRACE_SECONDS", 0.2)
     samples.write_tables(tmp_path)
     return tmp_path
@@ -77,6 +78,25 @@ async def test_a_sum_is_rebuilt_from_saved_updates_when_the_whole_hub_restarts(f
         result, _ = await federation.finished()
     assert [each.accepted for each in result.rounds] == [["a", "b", "c"]] * 40
     assert len({each.steps for each in result.hospitals.values()}) == 1
+
+
+@in_a_loop
+async def test_a_zone_whose_recorded_sum_cannot_be_rebuilt_sits_out_one_round(folder, monkeypatch):
+    monkeypatch.setattr(start, "_GRACE_SECONDS", 60)
+    async with running(folder, rounds=60, minHospitals=1) as federation:
+        await federation.until(lambda progress: progress.round >= 2)
+        await federation.stop("c")
+        await asyncio.sleep(1)
+        for name in ("coordinator", "north", "a"):
+            await federation.stop(name)
+        del federation.zones["a"]
+        federation.edit()
+        for name in ("coordinator", "north", "c"):
+            await federation.start(name)
+        result, _ = await federation.finished()
+    members = ["".join(each.accepted) for each in result.rounds]
+    assert (members.count("c"), members[-1]) == (1, "bc")
+    assert members[members.index("c") - 1] == "abc"
 
 
 @in_a_loop

@@ -163,6 +163,7 @@ def test_a_fixed_round_takes_no_more_updates(study):
         (lambda s: s.submit("north", [s.receipt("a")], improvements={"b": 5}), "only an accepted update"),
         (lambda s: s.call(t.DistributeReward(task=s.uid)), "has not ended"),
         (lambda s: s.call(t.DistributeReward(task=s.uid), "reader", "someone"), "only the coordinator"),
+        (lambda s: s.submit("north", []), "needs a receipt"),
         (lambda s: s.fix(["north"]), "there is no submission"),
         (lambda s: s.close(), "has no total"),
         (lambda s: s.close("Discarded"), "keeps the earlier checkpoint"),

@@ -40,8 +40,9 @@ def test_payouts_and_refund_are_the_pool_whatever_the_order(pool, weights, parts
     settlement = settled(pool, weights, parts, phase, committed)
     assert sum(settlement.payouts.values()) + settlement.refunded == pool
     assert settlement == settled(pool, weights, dict(reversed(parts.items())), phase, committed)
-    if phase != "Succeeded":
-        assert settlement.refunded >= pool * (10 - committed) // 10
+    claimed = any(weights[measure] and each[measure] > 0 for each in parts.values() for measure in MEASURES)
+    earned = pool if phase == "Succeeded" else pool * committed // 10
+    assert sum(settlement.payouts.values()) == (earned if claimed else 0)
 
 
 @given(st.integers(0, 10**15), weights, parts)

@@ -5,7 +5,11 @@ import asyncio
 import pytest
 
 from fedchain.audit import bundle
+from fedchain.federation.coordinator.ending import cancel_undeclared
 from fedchain.federation.messages import Declaration
+from fedchain.federation.records import open_records
+from fedchain.store.folder import FolderStore
+from fedchain_chaincode.queries import FindSettlement
 from tests import samples
 from tests.federation import in_a_loop, running
 
@@ -66,6 +70,16 @@ async def test_a_deleted_task_is_cancelled_and_settled(folder, away):
     committed = sum(each.verdict == "Committed" for each in result.rounds)
     assert (result.phase, result.refunded) == ("Cancelled", 100_000 - 10 * committed)
     assert sum(each.reward for each in result.hospitals.values()) == 10 * committed
+
+
+@in_a_loop
+async def test_a_deleted_task_is_paid_even_if_the_store_has_lost_its_model(folder):
+    async with running(folder, privacy=OFF, rounds=10_000, rewards={"pool": 100_000}) as federation:
+        await federation.until(lambda progress: progress.round >= 3)
+    async with open_records(**federation.records()) as records:
+        await cancel_undeclared(records.ledger, FolderStore(folder / "empty"), lambda _: False)
+        settlement = await records.ledger.call(FindSettlement(task=federation.uid))
+    assert sum(settlement.payouts.values()) >= 30
 
 
 @in_a_loop

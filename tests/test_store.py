@@ -1,6 +1,7 @@
 """What every store must do."""
 
 import random
+import signal
 from contextlib import closing
 
 import pytest
@@ -11,6 +12,7 @@ from fedchain.store.base import StoreError
 from fedchain.store.cid import cid_of
 from fedchain.store.folder import FolderStore
 from fedchain.store.ipfs import IpfsStore
+from tests.backends.kubo import Kubo
 from tests.e2e.shell import eventually
 
 # From Kubo 0.40, for random.Random(size).randbytes(size): around one chunk, and around one full level of links.
@@ -107,3 +109,15 @@ def test_the_swarm_knows_only_itself_and_its_api_is_closed(kubo):
     assert "limited to private network" in (kubo.folder / "ipfs-0.log").read_text()
     assert call_kubo(kubo, 0, "pin/ls", token=False).status_code == 403
     assert call_kubo(kubo, 0, "config/show").status_code == 403
+
+
+@pytest.mark.xdist_group("backends")
+@pytest.mark.timeout(60)
+def test_of_three_replicas_a_frozen_one_is_passed_over(tmp_path, kubo):
+    with Kubo(tmp_path, replicas=3) as three, closing(IpfsStore(three.wait().settings)) as store:
+        three.running["ipfs-0"].send_signal(signal.SIGSTOP)
+        # Waiting for it even once a call would take longer than the test may.
+        for number in range(40):
+            cid = store.put(bytes([number]))
+            assert store.get(cid) == bytes([number])
+            store.release([cid])

@@ -101,6 +101,7 @@ class SubmitModelUpdate(Call[Submission]):
         current = world.get(Round, offered.task, offered.round)
         require(not current.total and not current.outcome, f"round {offered.round} takes no more updates")
         hospitals = [each.receipt.hospital for each in offered.receipts]
+        require(hospitals, "a submission needs a receipt")
         require(len(set(hospitals)) == len(hospitals), "a hospital has two receipts")
         require(offered.rejected.keys() <= set(hospitals), "a rejected hospital has no receipt")
         require(offered.improvements.keys() <= set(offered.accepted()), "only an accepted update has an improvement")
@@ -174,7 +175,8 @@ class FinishTask(Call[Standing]):
 
     task: Identifier
     phase: Literal["Succeeded", "Failed", "Cancelled"]
-    model: Digest
+    model: Digest | None = None
+    """Absent only if the store has lost it."""
     reason: Reason = ""
     test: Score | None = None
 
@@ -187,6 +189,7 @@ class FinishTask(Call[Standing]):
             return standing
         require(standing.opened == standing.closed, f"round {standing.opened} is still open")
         if self.phase == "Succeeded":
+            require(self.model, "a task that succeeds has a model")
             require(standing.closed == task.rounds or standing.has_reached_target(task), "the task has rounds left")
         return world.put(ended, self.task)
 

@@ -405,6 +405,9 @@ spec:
             x-kubernetes-validations:
             - message: targetAccuracy needs evaluation.validation
               rule: '!has(self.targetAccuracy) || (has(self.evaluation) && has(self.evaluation.validation))'
+            - message: rewards that follow improvement alone need evaluation.validation
+              rule: '!has(self.rewards) || self.rewards.weights.examples + self.rewards.weights.rounds > 0 || (has(self.evaluation)
+                && has(self.evaluation.validation))'
             - message: training.clipNorm applies only with privacy
               rule: self.privacy.enabled || !has(self.training.clipNorm)
           status:

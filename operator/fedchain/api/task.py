@@ -117,6 +117,11 @@ class TaskSpec(Model):
             "!has(self.targetAccuracy) || (has(self.evaluation) && has(self.evaluation.validation))",
             "targetAccuracy needs evaluation.validation",
         ),
+        Rule(
+            "!has(self.rewards) || self.rewards.weights.examples + self.rewards.weights.rounds > 0"
+            " || (has(self.evaluation) && has(self.evaluation.validation))",
+            "rewards that follow improvement alone need evaluation.validation",
+        ),
         Rule("self.privacy.enabled || !has(self.training.clipNorm)", "training.clipNorm applies only with privacy"),
     )
 

@@ -54,7 +54,8 @@ class RewardsResult(Model):
                 if measured
                 else "Improvement could not be measured for single hospitals"
             )
-            note = f"{cause}, so its weight went to the other measures."
+            fate = "its weight went to the other measures" if any(settlement.payouts.values()) else "nothing was earned"
+            note = f"{cause}, so {fate}."
         return cls(pool=task.pool, weights=settlement.weights, note=note)
 
 

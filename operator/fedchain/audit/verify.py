@@ -37,9 +37,9 @@ class Check:
 
 class Audit:
     def __init__(self, folder: Path, authority: bytes | None) -> None:
-        """The folder is a task's, or its audit bundle alone."""
-        self._whole = not (folder / Path(bundle.HISTORY_FILE).name).exists()
+        """The folder is a task's, or its audit bundle alone. A model or a result in it is checked either way."""
         self._folder, self._authority = folder, authority
+        self._whole = (folder / bundle.AUDIT_FOLDER).exists() or not (folder / Path(bundle.HISTORY_FILE).name).exists()
         self.history = self._parse(History, bundle.HISTORY_FILE)
 
     def _read(self, name: str) -> bytes:
@@ -63,19 +63,24 @@ class Audit:
             "rounds": self._rounds,
             "model": self._model,
             "payouts": self._payouts,
-            **({"result": self._result} if self._whole else {}),
+            **({"result": self._result} if self._whole or (self._folder / bundle.RESULT_FILE).exists() else {}),
         }
         found = []
         for name, step in steps.items():
             try:
                 found.append(Check(name, True, step()))
-            except (Refused, FedChainError, ValueError) as error:
+            except (Refused, FedChainError) as error:
                 found.append(Check(name, False, str(error)))
+            except (ValueError, LookupError, TypeError, ArithmeticError) as error:
+                found.append(Check(name, False, f"the history makes no sense here: {error!r:.200}"))
         return found
 
     def _seal(self) -> str:
         seal = self._parse(bundle.Seal, bundle.SEAL_FILE)
-        authority, certificate = self._authority or seal.authority.encode(), seal.certificate.encode()
+        authority, certificate = (
+            seal.authority.encode() if self._authority is None else self._authority,
+            seal.certificate.encode(),
+        )
         whose = f"the authority {fingerprint(authority)}"
         require(has_issued(authority, certificate), f"its certificate was not issued by {whose}")
         require(has_issued(seal.authority.encode(), certificate), "the authority that it names did not issue it")
@@ -131,7 +136,7 @@ class Audit:
         end = history.standing
         require(len(history.rounds) == end.closed and not submissions, f"round {len(history.rounds) + 1} is missing")
         require(not waiting, f"{listing(waiting)} took part in no round")
-        if end.phase == "Running" or not end.model:
+        if end.phase == "Running":
             raise Refused("the task has not ended")
         ledger.call(t.FinishTask(task=uid, phase=end.phase, model=end.model, reason=end.reason, test=end.test))
         settlement = ledger.call(t.DistributeReward(task=uid))
@@ -150,17 +155,15 @@ class Audit:
         return Checkpoint.unpack(content)
 
     def _model(self) -> str:
-        digest = self.history.standing.model
-        require(
-            hashlib.sha256(self._checkpoint().export()).hexdigest() == digest,
-            "the last checkpoint is not the model that the ledger names",
+        standing = self.history.standing
+        digests = {"the last checkpoint": hashlib.sha256(self._checkpoint().export()).hexdigest()}
+        if (self._whole and standing.committed) or (self._folder / bundle.MODEL_FILE).exists():
+            digests[bundle.MODEL_FILE] = hashlib.sha256(self._read(bundle.MODEL_FILE)).hexdigest()
+        for what, digest in digests.items():
+            require(digest == standing.model, f"{what} is not the model that the ledger names")
+        return f"SHA-256 {standing.model}" + (
+            "" if bundle.MODEL_FILE in digests else f"; there is no {bundle.MODEL_FILE} here to check"
         )
-        if self._whole and self.history.standing.committed:
-            require(
-                hashlib.sha256(self._read(bundle.MODEL_FILE)).hexdigest() == digest,
-                f"{bundle.MODEL_FILE} is not the model that the ledger names",
-            )
-        return f"SHA-256 {digest}"
 
     def _payouts(self) -> str:
         stated = self.history.settlement

@@ -99,8 +99,20 @@ def credentials(kubectl: Kubectl, name: str, out: Path, days: int, consortium: s
 class _ClusterAudit(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         """With no subcommand, list the tasks, or one task's contributions."""
-        if not args or args[0] not in (*self.commands, *ctx.help_option_names):
-            args = ["tasks" if not args or args[0].startswith("-") else "contributions", *args]
+        # Every option takes a value, so a word is positional unless it is an option or follows one.
+        is_value = [
+            False,
+            *(word.startswith("-") and "=" not in word and (word[1:2] == "-" or len(word) == 2) for word in args),
+        ]
+        first = next(
+            (place for place, word in enumerate(args) if not word.startswith("-") and not is_value[place]), None
+        )
+        if first is None:
+            args = args if set(args) & set(ctx.help_option_names) else ["tasks", *args]
+        elif args[first] in self.commands:
+            args = [args[first], *args[:first], *args[first + 1 :]]
+        else:
+            args = ["contributions", *args]
         return super().parse_args(ctx, args)
 
 

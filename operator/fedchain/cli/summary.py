@@ -96,6 +96,8 @@ def summary(result: Result, folder: Path) -> str:
     if trial := [name for name, each in result.hospitals.items() if each.trial]:
         who = "All hospitals" if len(trial) == len(result.hospitals) else listing(trial)
         lines.append(f"{who} used trial data: it is public, and no budget was charged.")
+    if len(trial) < len(result.hospitals) and result.phase != "Running":
+        lines.append("A task that has trained is charged to the hospitals' budgets in full, even if it stopped early.")
     if result.rewards:
         paid = listing(f"{name} {each.reward:,}" for name, each in result.hospitals.items())
         lines.append(f"Rewards: {paid}; {result.refunded:,} of {result.rewards.pool:,} refunded.")

@@ -19,6 +19,7 @@ from fedchain.errors import FedChainError
 class _Memo(Model):
     version: Literal[1] = 1
     uid: str
+    authority: str
     settings: dict[str, Any]
 
 
@@ -51,18 +52,21 @@ class RunFolder:
         memo = self._memo()
         return memo.uid if memo else None
 
-    def begin(self, settings: dict[str, Any]) -> str:
-        memo = _Memo(uid=str(uuid.uuid4()), settings=settings)
+    def begin(self, authority: str, settings: dict[str, Any]) -> str:
+        memo = _Memo(uid=str(uuid.uuid4()), authority=authority, settings=settings)
         write_file(self.records / "run.json", memo.model_dump_json(indent=1).encode())
         return memo.uid
 
-    def require_unchanged(self, settings: dict[str, Any]) -> None:
+    def require_unchanged(self, authority: str, settings: dict[str, Any]) -> None:
+        """Compares only the groups of settings that are given."""
         memo = self._memo()
         assert memo
-        if change := next(_changes(memo.settings, settings, ""), None):
+        if change := next(_changes({group: memo.settings.get(group) for group in settings}, settings, ""), None):
             raise FedChainError(
                 f"{self.path} holds a task that has started, and {change}. Undo that, or choose another --out"
             )
+        if authority != memo.authority:
+            raise FedChainError(f"{self.path} holds a task that started with another --state; use that one")
 
 
 def _changes(old: Any, new: Any, path: str) -> Iterator[str]:

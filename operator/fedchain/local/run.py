@@ -20,7 +20,7 @@ from fedchain.federation.messages import Declaration, DeclaredTask, TaskProgress
 from fedchain.federation.publisher import run_publisher
 from fedchain.federation.records import open_records
 from fedchain.federation.settings import CoordinatorSettings, EdgeSettings, HospitalSettings, PublisherSettings
-from fedchain.identity.authority import Authority
+from fedchain.identity.authority import Authority, fingerprint
 from fedchain.identity.credentials import Role
 from fedchain.local.folder import RunFolder
 from fedchain.local.processes import Child, Processes
@@ -81,20 +81,21 @@ class LocalRun:
 
     async def run(self, cancel: bool) -> tuple[Result, bool]:
         """The result, and whether there was any training left to do."""
-        hospitals, consortium = self._hospitals(), self.task.spec.consortium
+        hospitals, consortium = [] if cancel else self._hospitals(), self.task.spec.consortium
         authority = Authority.kept_in(self.state / "consortia" / consortium, consortium)
+        mark, settings = fingerprint(authority.root.certificate), self._settings(hospitals)
         with self.folder.claimed():
             async with open_records(self.folder.records, self.folder.records) as records:
                 ledger, uid = records.ledger, self.folder.uid()
                 task = await ledger.call(FindTask(task=uid)) if uid else None
+                if task:
+                    self.folder.require_unchanged(mark, {"metadata": settings["metadata"]} if cancel else settings)
                 if cancel:
                     if not task:
                         raise FedChainError(f"{self.folder.path} holds no task that has started")
                     await end_task(ledger, records.store, task, "Cancelled", "the task was cancelled")
-                elif task:
-                    self.folder.require_unchanged(self._settings(hospitals))
                 if trained := not task or not (await ledger.call(GetStanding(task=task.uid))).settled:
-                    uid = task.uid if task else self.folder.begin(self._settings(hospitals))
+                    uid = task.uid if task else self.folder.begin(mark, settings)
                     with Processes() as processes:
                         await self._train(uid, hospitals, authority, processes)
                     task = await find_task(ledger, uid)

@@ -3,7 +3,8 @@
 import io
 import warnings
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, as_completed, wait
+from contextlib import suppress
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -18,7 +19,9 @@ from fedchain.store.settings import IpfsSettings
 warnings.filterwarnings("ignore", "The 'strict' parameter", FutureWarning)  # ipfshttpclient's, to urllib3
 
 _COPIES = 2
-_TIMEOUT = (3, 120)
+# To connect, and between two pieces of an answer.
+_TIMEOUT, _READ_TIMEOUT = (3, 120), (3, 10)
+_GRACE_SECONDS = 2
 # A node's own defaults could give another CID.
 _LAYOUT = {"cid-version": 1, "raw-leaves": False, "chunker": "size-262144", "hash": "sha2-256", "max-file-links": 174}
 
@@ -36,22 +39,33 @@ class IpfsStore:
     def __init__(self, settings: IpfsSettings) -> None:
         token = settings.token.read_text().strip() if settings.token else None
         self._clients = {url: _client(url, token) for url in settings.urls}
+        self._pool = ThreadPoolExecutor(16 * len(self._clients))
+        self._stuck: dict[str, Future[object]] = {}
 
     def close(self) -> None:
+        self._pool.shutdown(wait=False, cancel_futures=True)
         for client in self._clients.values():
             client.close()
 
-    def _on_all(self, action: Callable[[Any], object]) -> dict[str, Error]:
-        """The failures, by node."""
-        with ThreadPoolExecutor(len(self._clients)) as pool:
-            running = {url: pool.submit(action, client) for url, client in self._clients.items()}
-        failures = {}
-        for url, each in running.items():
+    def _is_stuck(self, url: str) -> bool:
+        return url in self._stuck and not self._stuck[url].done()
+
+    def _on_nodes(self, action: Callable[[Any], object], needed: int) -> None:
+        """On every node that keeps up. One that lags is left out until it has answered, unless it is needed."""
+        prompt = [url for url in self._clients if not self._is_stuck(url)]
+        chosen = prompt if len(prompt) >= needed else self._clients
+        running = {self._pool.submit(action, self._clients[url]): url for url in chosen}
+        failures, done = {}, 0
+        for each in as_completed(running):
             try:
                 each.result()
             except Error as error:
-                failures[url] = error
-        return failures
+                failures[running[each]] = error
+            else:
+                if (done := done + 1) == needed:
+                    self._stuck |= {running[late]: late for late in wait(running, _GRACE_SECONDS).not_done}
+                    return
+        raise _unreachable(failures)
 
     def put(self, content: bytes) -> str:
         """Pinned on every node that answers, and on at least two where there are several."""
@@ -61,17 +75,16 @@ class IpfsStore:
             if client.add(io.BytesIO(content), cid_version=1, opts=dict(_LAYOUT))["Hash"] != cid:
                 raise StoreError("an IPFS node gives content another CID: check its Import settings")
 
-        failures = self._on_all(add)
-        if len(self._clients) - len(failures) < min(_COPIES, len(self._clients)):
-            raise _unreachable(failures)
+        self._on_nodes(add, min(_COPIES, len(self._clients)))
         return cid
 
     def get(self, cid: str) -> bytes:
         failures, fault = {}, StoreError(f"the store does not hold {cid}")
-        for url, client in self._clients.items():
+        for url in sorted(self._clients, key=self._is_stuck):
             try:
                 # Offline, or a node would search its swarm for a missing CID until the timeout.
-                return verified(cid, b"".join(client.cat(cid, offline=True, stream=True)))
+                chunks = self._clients[url].cat(cid, offline=True, stream=True, timeout=_READ_TIMEOUT)
+                return verified(cid, b"".join(chunks))
             except StoreError as error:
                 fault = error
             except ErrorResponse:
@@ -83,12 +96,13 @@ class IpfsStore:
     def release(self, cids: Sequence[str]) -> None:
         def unpin(client: Any) -> None:
             pinned = client.pin.ls(type="recursive").get("Keys") or {}
-            for cid in cids:
-                if cid in pinned:
+            for cid in pinned.keys() & cids:
+                # Another call may have let it go since.
+                with suppress(ErrorResponse):
                     client.pin.rm(cid, offline=True)
 
-        if cids and (failures := self._on_all(unpin)):
-            raise _unreachable(failures)
+        if cids:
+            self._on_nodes(unpin, min(_COPIES, len(self._clients)))
 
 
 def _unreachable(failures: dict[str, Error]) -> Unreachable:

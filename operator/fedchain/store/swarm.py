@@ -56,7 +56,7 @@ def _identity(secret: bytes, number: int) -> dict[str, str]:
 
 
 def files(secret: bytes, replicas: Sequence[Replica], listen: str) -> dict[str, bytes]:
-    """Everything follows from the one secret, so replicas can be added."""
+    """Every key follows from the one secret."""
     token, identities = _derive(secret, "token").hex(), [_identity(secret, number) for number in range(len(replicas))]
     peers = [
         {"ID": identity["PeerID"], "Addrs": [f"/dns4/{each.host}/tcp/{each.swarm_port}"]}

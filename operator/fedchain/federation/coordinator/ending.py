@@ -7,12 +7,14 @@ from typing import Literal
 
 from fedchain.aggregation.checkpoint import Checkpoint
 from fedchain.audit.history import find_task
+from fedchain.errors import FedChainError
 from fedchain.federation.coordinator.retention import release_rounds
 from fedchain.ledger.base import Ledger
-from fedchain.store.base import Store
+from fedchain.store.base import Store, StoreError
 from fedchain_chaincode.queries import GetStanding, ListRounds, ListStandings
 from fedchain_chaincode.records import Outcome, Score, Standing, Task
 from fedchain_chaincode.transactions import DistributeReward, EvaluateAndAggregate, FinishTask
+from fedchain_chaincode.world import Refused
 
 Ending = Literal["Succeeded", "Failed", "Cancelled"]
 
@@ -27,8 +29,14 @@ async def end_task(
         outcome = Outcome(verdict="Discarded", checkpoint=standing.checkpoint, reason=reason[:4000], milliseconds=0)
         standing = await ledger.call(EvaluateAndAggregate(task=uid, number=standing.opened, outcome=outcome))
     if standing.phase == "Running":
-        model = await asyncio.to_thread(lambda: Checkpoint.unpack(store.get(standing.checkpoint)).export())
-        digest = hashlib.sha256(model).hexdigest()
+        try:
+            model = await asyncio.to_thread(lambda: Checkpoint.unpack(store.get(standing.checkpoint)).export())
+            digest = hashlib.sha256(model).hexdigest()
+        except StoreError:
+            # The hospitals are paid even if their work has been lost.
+            if phase == "Succeeded":
+                raise
+            digest = None
         await ledger.call(FinishTask(task=uid, phase=phase, model=digest, reason=reason[:4000], test=test))
     # Before settling, which marks the task as needing nothing more.
     await release_rounds(store, task, await ledger.all(ListRounds(task=uid)))
@@ -37,6 +45,15 @@ async def end_task(
 
 
 async def cancel_undeclared(ledger: Ledger, store: Store, is_declared: Callable[[str], bool]) -> None:
+    """One that cannot be settled now does not hold up the others."""
+    trouble = None
     for standing in await ledger.all(ListStandings()):
         if not standing.settled and not is_declared(standing.task):
-            await end_task(ledger, store, await find_task(ledger, standing.task), "Cancelled", "the task was deleted")
+            try:
+                await end_task(
+                    ledger, store, await find_task(ledger, standing.task), "Cancelled", "the task was deleted"
+                )
+            except (FedChainError, Refused) as error:
+                trouble = error
+    if trouble:
+        raise trouble

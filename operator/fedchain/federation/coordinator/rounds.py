@@ -22,6 +22,8 @@ from fedchain_chaincode.transactions import EvaluateAndAggregate, FixTotal, Open
 
 # How long a step may wait before the task's status names who it waits for.
 _QUIET_SECONDS = 10
+# After a hospital has left, how long an edge has to deliver a sum that is already on the ledger.
+_REBUILD_SECONDS = 30
 _RELEASE_EVERY = 5
 
 
@@ -104,7 +106,7 @@ class Rounds:
         )
         board.wait = None
         board.changes.notify()
-        quiet_until = time.monotonic() + _QUIET_SECONDS
+        quiet_until, dropped_at = time.monotonic() + _QUIET_SECONDS, 0.0
         while awaited := collection.awaited():
             admission = self._admission()
             lost = [
@@ -114,12 +116,13 @@ class Rounds:
             if lost and (not shortfall or self._is_hopeless(admission)):
                 # The others' updates are out already, so they are still gathered: the ledger must show their spend.
                 collection.dropped.update(lost)
+                dropped_at = time.monotonic()
                 board.changes.notify()
             elif lost or quiet <= 0:
                 whom = f"{listing(sorted(set(awaited.values())))} ({listing(awaited)})"
                 waiting = Wait("WaitingForUpdates", f"round {current.number} waits for {whom}")
                 board.show(shortfall or waiting)
-            if collection.dropped:
+            if collection.dropped and time.monotonic() - dropped_at > _REBUILD_SECONDS:
                 await self._drop_unrebuildable_zones(collection)
             if collection.awaited() == awaited:
                 await board.changes.wait(1 if collection.dropped else quiet if quiet > 0 else None)
