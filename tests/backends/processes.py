@@ -1,14 +1,16 @@
 """Named processes that can be killed and started again."""
 
 import os
+import random
 import shutil
 import socket
 import subprocess
-from contextlib import ExitStack
+from contextlib import suppress
 
 from tests.cluster import MissingPrograms, search_path
 
 LOOPBACK = "127.0.0.1"
+_UNUSED_PORTS = iter(random.SystemRandom().sample(range(10_000, 32_000), 22_000))
 
 
 def require(programs, source):
@@ -17,8 +19,12 @@ def require(programs, source):
 
 
 def free_ports(count):
-    with ExitStack() as held:
-        return [held.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1] for _ in range(count)]
+    """None of them twice, and below those that the kernel hands out, which other nodes could take meanwhile."""
+    ports = []
+    while len(ports) < count:
+        with suppress(OSError), socket.create_server((LOOPBACK, port := next(_UNUSED_PORTS))):
+            ports.append(port)
+    return ports
 
 
 def write_files(folder, files):
