@@ -21,7 +21,7 @@ from fedchain.federation.records import open_records
 from fedchain.identity.authority import Authority
 from fedchain.identity.credentials import Role
 from tests import samples
-from tests.backends.processes import free_ports
+from tests.cluster.ports import free_ports
 
 ZONES = {"a": "north", "b": "north", "c": "south"}
 

@@ -11,7 +11,9 @@ from fedchain.ledger.fabric.network import CHAINCODE, CHANNEL, ORDERER_MSP, Netw
 from fedchain.ledger.fabric.package import Package
 from fedchain.ledger.fabric.settings import FabricSettings
 from fedchain.ledger.fabric.setup import converge
-from tests.backends.processes import LOOPBACK, Processes, free_ports, require, write_files
+from tests.backends.processes import Processes, require, write_files
+from tests.cluster.network import LOOPBACK
+from tests.cluster.ports import free_ports
 
 
 def require_fabric():

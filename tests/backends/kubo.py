@@ -1,11 +1,12 @@
 """The private swarm that the operator makes, from the same files and the same start-up script."""
 
-import socket
 import time
 
 from fedchain.store import swarm
 from fedchain.store.settings import IpfsSettings
-from tests.backends.processes import LOOPBACK, Processes, free_ports, require, write_files
+from tests.backends.processes import Processes, require, write_files
+from tests.cluster.network import LOOPBACK
+from tests.cluster.ports import accepts_connections, free_ports
 
 
 def require_kubo():
@@ -29,10 +30,7 @@ class Kubo(Processes):
     def wait(self):
         deadline = time.monotonic() + 60
         for replica in self.replicas:
-            while True:
-                with socket.socket() as probe:
-                    if probe.connect_ex((LOOPBACK, replica.api_port)) == 0:
-                        break
+            while not accepts_connections(replica.api_port):
                 assert time.monotonic() < deadline and all(each.poll() is None for each in self.running.values()), (
                     self.logs()
                 )

@@ -1,30 +1,15 @@
 """Named processes that can be killed and started again."""
 
 import os
-import random
 import shutil
-import socket
 import subprocess
-from contextlib import suppress
 
 from tests.cluster import MissingPrograms, search_path
-
-LOOPBACK = "127.0.0.1"
-_UNUSED_PORTS = iter(random.SystemRandom().sample(range(10_000, 32_000), 22_000))
 
 
 def require(programs, source):
     if missing := [name for name in programs if not shutil.which(name, path=search_path())]:
         raise MissingPrograms(f"NOT TESTED: {' and '.join(missing)} not on PATH; get them from {source}")
-
-
-def free_ports(count):
-    """None of them twice, and below those that the kernel hands out, which other nodes could take meanwhile."""
-    ports = []
-    while len(ports) < count:
-        with suppress(OSError), socket.create_server((LOOPBACK, port := next(_UNUSED_PORTS))):
-            ports.append(port)
-    return ports
 
 
 def write_files(folder, files):

@@ -1,17 +1,17 @@
 """etcd and the API server: enough to test CRDs, CEL rules and RBAC, and the first part of the whole cluster."""
 
 import json
-import socket
 import ssl
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from http.client import HTTPResponse, HTTPSConnection
 from pathlib import Path
 
 from tests.cluster.certificates import Authority
 from tests.cluster.components import Components
 from tests.cluster.network import API_SERVICE_ADDRESS, LOOPBACK, SERVICE_RANGE
+from tests.cluster.ports import accepts_connections, free_ports
 from tests.cluster.programs import ClusterError, require
 
 PROGRAMS = ("etcd", "kube-apiserver")
@@ -42,7 +42,7 @@ class ApiServer:
     def __init__(self, components: Components, address: str):
         self._components = components
         self._address = address
-        self._port, self._etcd_port, self._peer_port = _free_ports(3)
+        self._port, self._etcd_port, self._peer_port = free_ports(3)
         authority = Authority(components.folder / "pki")
         self.ca = authority.certificate
         self.serving = authority.server([address, API_SERVICE_ADDRESS])
@@ -138,13 +138,3 @@ class ApiServer:
         )
         path.chmod(0o600)
         return path
-
-
-def accepts_connections(port: int) -> bool:
-    with socket.socket() as probe:
-        return probe.connect_ex((LOOPBACK, port)) == 0
-
-
-def _free_ports(count: int) -> list[int]:
-    with ExitStack() as held:  # Held together, so that they differ.
-        return [held.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1] for _ in range(count)]

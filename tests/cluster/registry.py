@@ -4,9 +4,9 @@ import shutil
 from pathlib import Path
 
 from tests.cluster import cache, mounts
-from tests.cluster.api_server import accepts_connections
 from tests.cluster.components import Components
 from tests.cluster.network import REGISTRY, REGISTRY_PORT
+from tests.cluster.ports import accepts_connections
 from tests.cluster.programs import run
 
 PAUSE_IMAGE = f"{REGISTRY}/pause:latest"

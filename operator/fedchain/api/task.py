@@ -7,7 +7,7 @@ from pydantic import Field
 from pydantic.alias_generators import to_camel
 
 from fedchain.api.base import Model, Name, Rule, Text
-from fedchain.api.hospital import HospitalClient
+from fedchain.api.hospital import Dataset, HospitalClient
 from fedchain.api.privacy import Privacy
 from fedchain.api.resource import Resource
 from fedchain.api.selector import Selector
@@ -180,6 +180,12 @@ class TrainingTask(Resource):
     @property
     def has_ended(self) -> bool:
         return bool(self.status and self.status.phase in ENDINGS)
+
+    def dataset_at(self, hospital: HospitalClient) -> Dataset:
+        """For a hospital that the task asks."""
+        dataset = hospital.dataset(self.spec.dataset)
+        assert dataset
+        return dataset
 
     def asks(self, hospitals: Iterable[HospitalClient]) -> list[HospitalClient]:
         """Those of the hospitals that offer the task's dataset and match its selector."""

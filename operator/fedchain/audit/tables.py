@@ -8,6 +8,7 @@ from pydantic import Field
 
 from fedchain.api.base import Model
 from fedchain.audit.history import find_task
+from fedchain.learning.scores import accuracy_of
 from fedchain.ledger.base import Ledger
 from fedchain_chaincode import queries as q
 from fedchain_chaincode.records import FULL_TRUST, MILLION, Identifier, Page, Phase, Positive, Score, Tally
@@ -102,9 +103,8 @@ class LineageRow(Model):
 
 
 def _accuracy(score: Score | None) -> float | None:
-    counts = [[max(0, count) for count in row] for row in (score.confusion if score else ())]
-    examples = sum(map(sum, counts))
-    return round(sum(row[true] for true, row in enumerate(counts)) / examples, 4) if examples else None
+    accuracy = accuracy_of(score)
+    return None if accuracy is None else round(accuracy, 4)
 
 
 def _rows(page: Page[Item], row: Callable[[Item], Model | None]) -> Page[Any]:

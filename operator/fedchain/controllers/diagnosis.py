@@ -17,6 +17,10 @@ def _is_old(snapshot: Snapshot, found: Object) -> bool:
     return snapshot.now - datetime.fromisoformat(found["metadata"]["creationTimestamp"]) > _PATIENCE
 
 
+def _is_bound(claim: Object | None) -> bool:
+    return bool(claim and claim.get("status", {}).get("phase") == "Bound")
+
+
 def condition_of(found: Object, kind: str, status: str = "True") -> Object | None:
     conditions = found.get("status", {}).get("conditions") or ()
     return next((each for each in conditions if (each["type"], each["status"]) == (kind, status)), None)
@@ -44,7 +48,7 @@ def data_claim_cause(snapshot: Snapshot, name: str) -> Finding | None:
         return problem("ClaimMissing", f"there is no claim {name}: set claimName, or use kubectl fedchain data upload")
     if claim["metadata"].get("deletionTimestamp"):
         return problem("ClaimDeleted", f"the claim {name} is being deleted, and goes when its Pods do")
-    if claim.get("status", {}).get("phase") == "Bound":
+    if _is_bound(claim):
         return None
     wanted = claim["spec"].get("storageClassName")
     storage_class = snapshot.get("StorageClass", wanted or "")
@@ -73,12 +77,10 @@ def retention(snapshot: Snapshot, claims: Sequence[str], contents: str) -> Findi
 
 def _pod_cause(snapshot: Snapshot, pod: Object) -> Finding | None:
     name, status = pod["metadata"]["name"], pod.get("status", {})
+    claims = [
+        each["persistentVolumeClaim"]["claimName"] for each in pod["spec"]["volumes"] if "persistentVolumeClaim" in each
+    ]
     if unscheduled := condition_of(pod, "PodScheduled", "False"):
-        claims = [
-            each["persistentVolumeClaim"]["claimName"]
-            for each in pod["spec"]["volumes"]
-            if "persistentVolumeClaim" in each
-        ]
         stuck = problem("Unschedulable", f"the Pod {name} cannot be placed: {unscheduled.get('message')}")
         return worst(*(data_claim_cause(snapshot, claim) for claim in claims), stuck)
     for container in status.get("containerStatuses") or ():
@@ -95,12 +97,7 @@ def _pod_cause(snapshot: Snapshot, pod: Object) -> Finding | None:
             return problem(waiting["reason"], f"the Pod {name} cannot start: {waiting['message']}")
     if status.get("phase") == "Succeeded" or condition_of(pod, "Ready"):
         return None
-    unbound = [
-        claim
-        for each in pod["spec"]["volumes"]
-        if (claim := each.get("persistentVolumeClaim", {}).get("claimName"))
-        and (snapshot.get("PersistentVolumeClaim", claim) or {}).get("status", {}).get("phase") != "Bound"
-    ]
+    unbound = [claim for claim in claims if not _is_bound(snapshot.get("PersistentVolumeClaim", claim))]
     if unbound and _is_old(snapshot, pod):
         return problem("ClaimUnbound", f"the claim {unbound[0]} is not bound yet; its events say why")
     advice = f"; kubectl describe pod {name} says why that takes long" if _is_old(snapshot, pod) else ""

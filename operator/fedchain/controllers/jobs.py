@@ -1,6 +1,6 @@
 """A TrainingTask's Jobs: one for each hospital, and one that reads the evaluation data."""
 
-from fedchain.api.hospital import Dataset, HospitalClient
+from fedchain.api.hospital import HospitalClient
 from fedchain.api.task import TrainingTask
 from fedchain.controllers import children, names, pods
 from fedchain.controllers.pods import Object
@@ -23,12 +23,6 @@ def evaluation_claims(task: TrainingTask) -> dict[str, str]:
     return {use: names.evaluation_claim(task.spec.consortium, source) for use, source in sources.items()}
 
 
-def dataset_of(task: TrainingTask, hospital: HospitalClient) -> Dataset:
-    dataset = hospital.dataset(task.spec.dataset)
-    assert dataset
-    return dataset
-
-
 def _issued(snapshot: Snapshot, task: TrainingTask, secret: str) -> Credentials | None:
     authority, credentials = snapshot.authority(task.spec.consortium), snapshot.credentials(secret)
     return credentials if authority and credentials and credentials.authority == authority.root.certificate else None
@@ -39,7 +33,7 @@ def training_job(task: TrainingTask, hospital: HospitalClient, snapshot: Snapsho
     credentials = _issued(snapshot, task, ticket)
     if not credentials or hospital.spec.zone not in snapshot.resources.meczones:
         return None
-    dataset = dataset_of(task, hospital)
+    dataset = task.dataset_at(hospital)
     claim = names.dataset_claim(hospital.name, dataset)
     settings = HospitalSettings(
         edge=names.address(edge, snapshot.namespace),

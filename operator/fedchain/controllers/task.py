@@ -140,7 +140,7 @@ def _reported(task: TrainingTask, progress: TaskProgress | None) -> Finding | No
 def _member_cause(task: TrainingTask, hospital: HospitalClient, snapshot: Snapshot) -> Finding | None:
     zone = snapshot.resources.meczones.get(hospital.spec.zone)
     return worst(
-        hospital_cause(snapshot, hospital, [jobs.dataset_of(task, hospital)]),
+        hospital_cause(snapshot, hospital, [task.dataset_at(hospital)]),
         edge_cause(snapshot, zone) if zone else None,
         workload_cause(snapshot, "Job", jobs.training_name(task, hospital)),
     )

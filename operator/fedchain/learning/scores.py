@@ -23,6 +23,16 @@ def noised_confusion(
     return np.rint(counts + noise * random.standard_normal(counts.shape)).astype(np.int64)
 
 
+def _counts(score: Score | None) -> Array:
+    """Noise can take a count below zero."""
+    return np.array(score.confusion if score else [[0]]).clip(min=0)
+
+
+def accuracy_of(score: Score | None) -> float | None:
+    counts = _counts(score)
+    return float(counts.trace() / counts.sum()) if counts.sum() else None
+
+
 class Figures(Model):
     accuracy: float
     macro_f1: float
@@ -34,13 +44,13 @@ class Figures(Model):
 
     @classmethod
     def of(cls, score: Score | None, classes: list[str]) -> Self | None:
-        counts = np.array(score.confusion if score else [[0]]).clip(min=0)
-        if not score or not counts.sum():
+        counts, accuracy = _counts(score), accuracy_of(score)
+        if not score or accuracy is None:
             return None
         right, actual, predicted = counts.diagonal(), counts.sum(1), counts.sum(0)
         present = np.flatnonzero(actual)
         return cls(
-            accuracy=right.sum() / counts.sum(),
+            accuracy=accuracy,
             macro_f1=np.mean(2 * right[present] / (actual + predicted)[present]),
             recall={classes[each]: right[each] / actual[each] for each in present},
             examples=dict(zip(classes, actual.tolist(), strict=True)),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fedchain.api.hospital import Dataset, HospitalClient
+from fedchain.api.hospital import HospitalClient
 from fedchain.api.manifests import Manifests
 from fedchain.api.task import ENDINGS, TrainingTask
 from fedchain.audit import bundle
@@ -69,15 +69,10 @@ class LocalRun:
     def _settings(self, hospitals: list[HospitalClient]) -> dict[str, Any]:
         """What must stay the same for a run to resume. Each hospital also checks its data's content."""
         described = {
-            each.name: {"zone": each.spec.zone, **self._dataset(each).model_dump(exclude={"budget"})}
+            each.name: {"zone": each.spec.zone, **self.task.dataset_at(each).model_dump(exclude={"budget"})}
             for each in hospitals
         }
         return {"metadata": {"name": self.task.name}, "spec": self.task.spec.plain(), "hospitals": described}
-
-    def _dataset(self, hospital: HospitalClient) -> Dataset:
-        dataset = hospital.dataset(self.task.spec.dataset)
-        assert dataset
-        return dataset
 
     async def run(self, cancel: bool) -> tuple[Result, bool]:
         """The result, and whether there was any training left to do."""
@@ -157,7 +152,7 @@ class LocalRun:
     async def _start_hospital(
         self, hospital: HospitalClient, uid: str, edges: dict[str, str], authority: Authority, processes: Processes
     ) -> Child:
-        dataset = self._dataset(hospital)
+        dataset = self.task.dataset_at(hospital)
         settings = HospitalSettings(
             edge=edges[hospital.spec.zone],
             task=uid,

@@ -43,9 +43,13 @@ def _branch(children: list[_Node]) -> _Node:
     return _node(links + _blob(1, data), size, sum(child.tree_size for child in children))
 
 
+def cid_text(cid: bytes) -> str:
+    return "b" + base64.b32encode(cid).decode().lower().rstrip("=")
+
+
 def cid_of(content: bytes) -> str:
     view = memoryview(content)
     level = [_leaf(view[start : start + _CHUNK]) for start in range(0, len(content) or 1, _CHUNK)]
     while len(level) > 1:
         level = [_branch(level[start : start + _FAN_OUT]) for start in range(0, len(level), _FAN_OUT)]
-    return "b" + base64.b32encode(level[0].cid).decode().lower().rstrip("=")
+    return cid_text(level[0].cid)

@@ -50,8 +50,9 @@ class IpfsStore:
     def _is_stuck(self, url: str) -> bool:
         return url in self._stuck and not self._stuck[url].done()
 
-    def _on_nodes(self, action: Callable[[Any], object], needed: int) -> None:
+    def _on_nodes(self, action: Callable[[Any], object]) -> None:
         """On every node that keeps up. One that lags is left out until it has answered, unless it is needed."""
+        needed = min(_COPIES, len(self._clients))
         prompt = [url for url in self._clients if not self._is_stuck(url)]
         chosen = prompt if len(prompt) >= needed else self._clients
         running = {self._pool.submit(action, self._clients[url]): url for url in chosen}
@@ -75,7 +76,7 @@ class IpfsStore:
             if client.add(io.BytesIO(content), cid_version=1, opts=dict(_LAYOUT))["Hash"] != cid:
                 raise StoreError("an IPFS node gives content another CID: check its Import settings")
 
-        self._on_nodes(add, min(_COPIES, len(self._clients)))
+        self._on_nodes(add)
         return cid
 
     def get(self, cid: str) -> bytes:
@@ -102,7 +103,7 @@ class IpfsStore:
                     client.pin.rm(cid, offline=True)
 
         if cids:
-            self._on_nodes(unpin, min(_COPIES, len(self._clients)))
+            self._on_nodes(unpin)
 
 
 def _unreachable(failures: dict[str, Error]) -> Unreachable:

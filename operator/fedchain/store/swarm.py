@@ -10,6 +10,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from cryptography.hazmat.primitives.hashes import SHA256
 from cryptography.hazmat.primitives.kdf.hkdf import HKDF
 
+from fedchain.store.cid import cid_text
+
 ENVIRONMENT = {"LIBP2P_FORCE_PNET": "1", "IPFS_TELEMETRY": "off"}
 # Takes the folder of `files`, and reads the node's number from the end of NODE.
 START = """set -e
@@ -50,7 +52,7 @@ def _identity(secret: bytes, number: int) -> dict[str, str]:
     peer = _CID_V1_LIBP2P_KEY_IDENTITY + _ED25519 + bytes([len(public)]) + public
     private = _ED25519 + bytes([len(seed + public)]) + seed + public
     return {
-        "PeerID": "b" + base64.b32encode(peer).decode().lower().rstrip("="),
+        "PeerID": cid_text(peer),
         "PrivKey": base64.b64encode(private).decode(),
     }
 

@@ -20,19 +20,22 @@ class Collector:
         self.members = {member.hospital: member for member in members}
         self._complete = asyncio.Event()
         self._sum = encoding.new_sum()
-        self._lacking = set(self.members)
         self._receipts: dict[str, SignedReceipt] = {}
         self._rejected: dict[str, str] = {}
         self._improvements: dict[str, int] = {}
         self._adding = asyncio.Lock()
+        self._still_lack(set(self.members))
 
     def lacks(self, hospital: str) -> bool:
         return hospital in self._lacking
 
     def narrow(self, awaited: Iterable[Member]) -> None:
         """Stop waiting for the others. What they have already sent stays."""
-        self._lacking &= {member.hospital for member in awaited}
-        if not self._lacking:
+        self._still_lack(self._lacking & {member.hospital for member in awaited})
+
+    def _still_lack(self, hospitals: set[str]) -> None:
+        self._lacking = hospitals
+        if not hospitals:
             self._complete.set()
 
     def check(self, hospital: str, signed: SignedReceipt) -> None:
@@ -54,8 +57,7 @@ class Collector:
                 self._rejected[hospital] = str(error)
             self._receipts[hospital] = signed
             self._lacking.discard(hospital)
-            if not self._lacking:
-                self._complete.set()
+            self._still_lack(self._lacking)
 
     def _verify_and_add(self, signed: SignedReceipt, upload: IO[bytes] | None, measure: Measure | None) -> None:
         if upload is None:

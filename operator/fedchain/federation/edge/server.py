@@ -87,7 +87,6 @@ class Edge:
             # An earlier edge recorded this round. Its choice of updates stands, so gather just those again.
             members = [collector.members[name] for name in recorded.accepted() if name in collector.members]
             self._collectors[uid] = Collector(uid, collector.assignment, members, collector.encoding)
-            self._collectors[uid].narrow(members)
             self._changes.notify()
             raise Refused(f"round {offered.round} was recorded with other updates; collecting those")
         header = m.ZoneSum(task=uid, round=offered.round, size=len(encoded))

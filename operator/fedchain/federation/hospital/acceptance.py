@@ -77,7 +77,6 @@ def accept(
         offer=offer,
         data=examples.digest(),
         sample_rate=rate,
-        planned_steps=steps,
         noise=noise,
         charge=charge,
         hold_out_key=secrets.token_hex(KEY_BITS // 8),

@@ -32,7 +32,6 @@ class Account(Model):
     offer: Offer
     data: str
     sample_rate: float
-    planned_steps: int
     noise: Noise | None
     charge: Charge | None
     """None for trial data."""
