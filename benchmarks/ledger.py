@@ -2,7 +2,6 @@
 
 import asyncio
 import statistics
-import sys
 import tempfile
 import time
 import uuid
@@ -13,6 +12,8 @@ from typing import Any
 
 import psutil
 
+from benchmarks.common import say
+from fedchain.blob import Blob
 from fedchain.federation.records import open_fabric
 from fedchain.identity.credentials import load_key, new_key
 from fedchain.ledger.base import Ledger
@@ -31,14 +32,10 @@ TRANSACTIONS = 320
 ZONE_SIZE = 50
 REPEATS = 3
 ROUNDS = 30
-_CHECKPOINT = cid_of(b"")
+_CHECKPOINT = cid_of(Blob(b""))
 _SPEND = r.Spend(
     epsilon="0.1234567890123456", delta="1e-05", noise_multiplier="3.21098", sample_rate="0.03123456789012345"
 )
-
-
-def _say(words: str) -> None:
-    print(words, file=sys.stderr)
 
 
 async def _timed(calls: Iterable[Awaitable[object]], at_once: int) -> tuple[float, list[float]]:
@@ -71,11 +68,23 @@ class _Load:
     async def _prepared(self, receipts: int) -> t.SubmitModelUpdate:
         uid, keys = str(uuid.uuid4()), dict(list(self._keys.items())[:receipts])
         task = r.Task(
-            uid=uid, name="load", terms="", rounds=1, min_hospitals=1, initial_checkpoint=_CHECKPOINT, started_at=""
+            uid=uid,
+            name="load",
+            terms="",
+            rounds=1,
+            quorum=1,
+            classes=[],
+            initial_checkpoint=_CHECKPOINT,
+            started_at="",
         )
         members = [
             r.Member(
-                hospital=name, public_key=public_key_text(key.public_key()), examples=1000, patients=10, trial=True
+                hospital=name,
+                envelope_key="A" * 43 + "=",
+                public_key=public_key_text(key.public_key()),
+                examples=1000,
+                patients=10,
+                trial=True,
             )
             for name, key in keys.items()
         ]
@@ -113,7 +122,7 @@ def _processor_seconds(processes: list[psutil.Process]) -> float:
 
 
 async def _throughput(folder: Path, peers: int) -> dict[str, Any]:
-    _say(f"throughput with {peers} peers")
+    say(f"throughput with {peers} peers")
     async with AsyncExitStack() as stack:
         fabric = stack.enter_context(Fabric(folder / f"peers-{peers}", organisations=peers))
         await fabric.set_up()
@@ -139,7 +148,7 @@ async def _batching(fabric: Fabric) -> dict[int, list[float]]:
         load = await _Load.on(fabric, stack)
         for _ in range(REPEATS):
             for receipts, transactions in ((1, TRANSACTIONS), (ZONE_SIZE, IN_FLIGHT)):
-                _say(f"{receipts} contributions in a transaction")
+                say(f"{receipts} contributions in a transaction")
                 seconds, _ = await load.send(await load.prepare(transactions, receipts))
                 rates[receipts].append(receipts * transactions / seconds)
     return rates
@@ -151,7 +160,7 @@ def _chain_bytes(fabric: Fabric) -> int:
 
 async def _rounds(folder: Path, columns: int, fabric: Fabric | None, kubo: Kubo | None) -> dict[str, float]:
     """Five hospitals in two zones train an MLP, with rewards. A round is timed from one commit to the next."""
-    _say(f"rounds with {columns} inputs on {'Fabric and IPFS' if fabric else 'the embedded pair'}")
+    say(f"rounds with {columns} inputs on {'Fabric and IPFS' if fabric else 'the embedded pair'}")
     zones = {name: ("north", "south")[number % 2] for number, name in enumerate("abcde")}
     data = folder / f"columns-{columns}"
     for seed, name in enumerate([*zones, "validation", "test"]):

@@ -112,7 +112,20 @@ spec:
                 maximum: 100000
                 minimum: 1
                 type: integer
-                description: 'How many must accept before a round opens. Default: all that are selected when the task starts.'
+                description: 'How many must accept before the task starts. Default: all that are selected.'
+              quorum:
+                maximum: 100000
+                minimum: 1
+                type: integer
+                description: 'How many a round needs. Default: `encryption.minGroup` or, unencrypted, `minHospitals` up to
+                  3.'
+              deadlineSeconds:
+                description: How long each step of a round waits for a hospital. One that is not connected gets at most 20
+                  seconds.
+                maximum: 604800
+                minimum: 1
+                type: integer
+                default: 3600
               model:
                 properties:
                   name:
@@ -180,6 +193,9 @@ spec:
                     enum:
                     - FedAvg
                     - FedAvgM
+                    - Median
+                    - TrimmedMean
+                    - MultiKrum
                     type: string
                     default: FedAvgM
                   momentum:
@@ -188,10 +204,26 @@ spec:
                     type: number
                     description: 'FedAvgM''s share of the last round''s movement that is kept. Default: 0.7.'
                     maximum: 1
+                  trim:
+                    exclusiveMaximum: true
+                    exclusiveMinimum: true
+                    type: number
+                    description: 'The share of the hospitals that TrimmedMean leaves out at each end. Default: 0.3.'
+                    minimum: 0
+                    maximum: 0.5
+                  faulty:
+                    maximum: 100000
+                    minimum: 0
+                    type: integer
+                    description: 'How many of n updates MultiKrum leaves out. Default, and at most: (n - 3) / 2.'
                 type: object
                 x-kubernetes-validations:
                 - message: momentum applies only to FedAvgM
-                  rule: self.name == 'FedAvgM' || !has(self.momentum)
+                  rule: self.name in ['FedAvgM'] || !has(self.momentum)
+                - message: trim applies only to TrimmedMean
+                  rule: self.name in ['TrimmedMean'] || !has(self.trim)
+                - message: faulty applies only to MultiKrum
+                  rule: self.name in ['MultiKrum'] || !has(self.faulty)
                 default:
                   name: FedAvgM
               privacy:
@@ -233,19 +265,53 @@ spec:
               encryption:
                 properties:
                   scheme:
-                    description: With `None`, the edge sees each hospital's (differentially private) update.
+                    description: With `None`, the edge sees each hospital's (differentially private) update, and the coordinator
+                      the model.
                     enum:
-                    - None
                     - BFV
                     - CKKS
+                    - None
                     type: string
-                    default: None
+                    default: BFV
+                  minGroup:
+                    description: The fewest updates in a total that hospitals open. With 2, each can work out the other's.
+                    maximum: 100000
+                    minimum: 2
+                    type: integer
+                    default: 3
+                  publisherKey:
+                    maxLength: 44
+                    pattern: ^[A-Za-z0-9+/]{43}=$
+                    type: string
+                    description: What `fedchain keygen` prints. Without it, only the member hospitals can open the model.
                 type: object
                 x-kubernetes-validations:
-                - message: 'the schemes BFV and CKKS are not available yet: use None'
-                  rule: self.scheme == 'None'
+                - message: publisherKey applies only with encryption
+                  rule: self.scheme != 'None' || !has(self.publisherKey)
                 default:
-                  scheme: None
+                  scheme: BFV
+                  minGroup: 3
+              compression:
+                description: What an update leaves out stays at the hospital, and is added to its next one.
+                properties:
+                  bits:
+                    enum:
+                    - 8
+                    - 4
+                    type: integer
+                    description: 'For each weight. Default: full precision.'
+                  keep:
+                    description: The share of the weights that each round sends, in turns.
+                    maximum: 1
+                    minimum: 0.01
+                    type: number
+                    default: 1.0
+                    x-kubernetes-validations:
+                    - rule: self >= 0.01
+                      message: must be at least 0.01
+                type: object
+                default:
+                  keep: 1.0
               rewards:
                 properties:
                   pool:
@@ -263,7 +329,8 @@ spec:
                         type: integer
                         default: 40
                       improvement:
-                        description: The fall in validation loss that a hospital's updates caused. Needs a validation set.
+                        description: The fall in validation loss that a hospital's updates caused. Needs a validation set,
+                          and no encryption.
                         maximum: 1000000
                         minimum: 0
                         type: integer
@@ -405,9 +472,14 @@ spec:
             x-kubernetes-validations:
             - message: targetAccuracy needs evaluation.validation
               rule: '!has(self.targetAccuracy) || (has(self.evaluation) && has(self.evaluation.validation))'
-            - message: rewards that follow improvement alone need evaluation.validation
+            - message: 'rewards that follow improvement alone need evaluation.validation and encryption.scheme: None'
               rule: '!has(self.rewards) || self.rewards.weights.examples + self.rewards.weights.rounds > 0 || (has(self.evaluation)
-                && has(self.evaluation.validation))'
+                && has(self.evaluation.validation) && self.encryption.scheme == ''None'')'
+            - message: 'Median, TrimmedMean and MultiKrum compare single updates, which encryption hides: choose a strategy
+                that needs only the sum, such as FedAvgM, or set encryption.scheme: None'
+              rule: self.encryption.scheme == 'None' || !(self.strategy.name in ['Median', 'TrimmedMean', 'MultiKrum'])
+            - message: quorum cannot be below encryption.minGroup
+              rule: self.encryption.scheme == 'None' || !has(self.quorum) || self.quorum >= self.encryption.minGroup
             - message: training.clipNorm applies only with privacy
               rule: self.privacy.enabled || !has(self.training.clipNorm)
           status:
@@ -475,6 +547,9 @@ spec:
               startedAt:
                 type: string
                 description: When the first round opened.
+              openableBy:
+                type: string
+                description: Who can open the model.
             type: object
         required:
         - spec
@@ -494,6 +569,12 @@ spec:
         - message: spec.minHospitals cannot change once the task has started
           rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.minHospitals) == has(oldSelf.spec.minHospitals)
             && (!has(self.spec.minHospitals) || self.spec.minHospitals == oldSelf.spec.minHospitals))'
+        - message: spec.quorum cannot change once the task has started
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.quorum) == has(oldSelf.spec.quorum)
+            && (!has(self.spec.quorum) || self.spec.quorum == oldSelf.spec.quorum))'
+        - message: spec.deadlineSeconds cannot change once the task has started
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.deadlineSeconds) == has(oldSelf.spec.deadlineSeconds)
+            && (!has(self.spec.deadlineSeconds) || self.spec.deadlineSeconds == oldSelf.spec.deadlineSeconds))'
         - message: spec.model cannot change once the task has started
           rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.model) == has(oldSelf.spec.model)
             && (!has(self.spec.model) || self.spec.model == oldSelf.spec.model))'
@@ -518,6 +599,9 @@ spec:
         - message: spec.encryption cannot change once the task has started
           rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.encryption) == has(oldSelf.spec.encryption)
             && (!has(self.spec.encryption) || self.spec.encryption == oldSelf.spec.encryption))'
+        - message: spec.compression cannot change once the task has started
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.compression) == has(oldSelf.spec.compression)
+            && (!has(self.spec.compression) || self.spec.compression == oldSelf.spec.compression))'
         - message: spec.rewards cannot change once the task has started
           rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.rewards) == has(oldSelf.spec.rewards)
             && (!has(self.spec.rewards) || self.spec.rewards == oldSelf.spec.rewards))'

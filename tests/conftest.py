@@ -5,6 +5,7 @@ import pytest
 from hypothesis import settings
 
 from fedchain.federation.parts import tune_process
+from tests import samples
 from tests.backends.fabric import Fabric
 from tests.backends.kubo import Kubo
 from tests.cluster import MissingPrograms
@@ -18,6 +19,21 @@ SHARED = Path(__file__).parents[2] / "shared" / "data"
 
 def pytest_addoption(parser):
     parser.addoption("--e2e", action="store_true", help="run tests/e2e against the cluster in KUBECONFIG")
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """Tables for every sample hospital, and parts that lose patience sooner."""
+    from fedchain.federation.coordinator import collecting, start, vigil
+    from fedchain.federation.hospital import client
+
+    monkeypatch.setattr(client, "_RECONSIDER_SECONDS", 0.3)
+    monkeypatch.setattr(collecting, "_DELIVERY_SECONDS", 1.5)
+    monkeypatch.setattr(start, "_GRACE_SECONDS", 0.2)
+    monkeypatch.setattr(vigil, "_AWAY_SECONDS", 3)
+    monkeypatch.setattr(vigil, "_TURN_SECONDS", 0.5)
+    samples.write_tables(tmp_path)
+    return tmp_path
 
 
 @pytest.fixture(scope="session")

@@ -7,7 +7,7 @@ from functools import wraps
 
 from fedchain.api.hospital import Dataset
 from fedchain.api.task import TaskSpec
-from fedchain.audit import bundle
+from fedchain.audit import bundle, unsealing
 from fedchain.audit.history import find_task
 from fedchain.federation import settings as s
 from fedchain.federation.changes import Changes
@@ -20,10 +20,13 @@ from fedchain.federation.publisher import run_publisher
 from fedchain.federation.records import open_records
 from fedchain.identity.authority import Authority
 from fedchain.identity.credentials import Role
+from fedchain.identity.envelope import HOSPITAL_FILE, Opener
 from tests import samples
 from tests.cluster.ports import free_ports
 
 ZONES = {"a": "north", "b": "north", "c": "south"}
+FIVE = ZONES | {"d": "south", "e": "north"}
+PLAIN = {"scheme": "None"}
 
 
 class Federation:
@@ -117,6 +120,10 @@ class Federation:
         return bundle.result_in(files), files.get(bundle.MODEL_FILE)
 
     async def files(self):
+        openers = [Opener.read(path) for path in self.folder.glob(f"state/*/{HOSPITAL_FILE}")]
+        return unsealing.with_model(await self.gathered(), lambda history: unsealing.task_key(history, openers))[0]
+
+    async def gathered(self):
         async with open_records(**self.records()) as records:
             coordinator = self.authority.issue(Role.COORDINATOR, "cardio")
             return await bundle.gather(

@@ -110,7 +110,9 @@ def consortium(dataset=None, records=None, **spec):
 
 
 def write_tables(folder):
-    for seed, (name, rows) in enumerate({"a": 300, "b": 200, "c": 400, "validation": 100, "test": 200}.items()):
+    for seed, (name, rows) in enumerate(
+        {"a": 300, "b": 200, "c": 400, "validation": 100, "test": 200, "d": 250, "e": 150}.items()
+    ):
         write_table(folder / f"{name}.csv", rows, seed)
 
 

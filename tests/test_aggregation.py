@@ -1,100 +1,164 @@
 from collections import defaultdict
-from fractions import Fraction
 
 import numpy as np
 import pytest
 import safetensors.numpy
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from fedchain.aggregation.checkpoint import Card, Checkpoint, Stamp
-from fedchain.aggregation.closing import Discard, close_round
-from fedchain.aggregation.encoding import MAX_MOVE, BadUpdate, Plain
+from fedchain.aggregation.closing import Discard, Group, close_round
+from fedchain.aggregation.encoding import BadUpdate
+from fedchain.aggregation.gathering import Sum, gathering_for
+from fedchain.aggregation.quantising import MAX_MOVE, Quantiser
 from fedchain.api.task import StrategySpec
 from fedchain.errors import FedChainError
+from tests.rounds import SCHEMES, carrier, sent, total_of
 
 SIZE = 6
-PLAIN, ALL = Plain(SIZE), Fraction(1)
 CARD = Card(
     model={"name": "linear"},
     data={"format": "Table", "columns": ["x", "y"], "classes": ["a", "b"]},
     shapes=[("0.weight", [2, 2]), ("0.bias", [2])],
 )
+START, ALONE = Checkpoint(CARD, np.zeros(SIZE, np.float32)), Group(members=1, examples=1)
 updates = arrays(np.float32, SIZE, elements=st.floats(-MAX_MOVE, MAX_MOVE, width=32))
 hospitals = st.lists(st.tuples(updates, st.integers(1, 10**7), st.integers(0, 3)), min_size=1, max_size=12)
 
 
-def added(parts):
-    total = PLAIN.new_sum()
-    for encoded, share in parts:
-        total.add(encoded, share)
-    return total.encoded()
+def full(value, size=SIZE):
+    return np.full(size, value, np.float32)
 
 
-@given(hospitals, st.randoms())
-def test_two_tiers_give_the_bytes_of_one_and_the_weighted_mean(members, random):
-    examples = sum(count for _, count, _ in members)
+@pytest.mark.parametrize("scheme", SCHEMES)
+@settings(max_examples=20)
+@given(members=hospitals, random=st.randoms())
+def test_two_tiers_give_the_bytes_of_one_and_the_weighted_mean(scheme, members, random):
+    sizes = [count for _, count, _ in members]
+    way = carrier(scheme, SIZE, hospitals=len(members), largest=max(sizes))
     zones = defaultdict(list)
-    for update, count, zone in members:
-        zones[zone].append((PLAIN.encode(update, Fraction(count, examples)), Fraction(count, examples)))
+    for number, (update, count, zone) in enumerate(members):
+        zones[zone].append((sent(way, update, count), {number: count}))
     flat = [part for parts in zones.values() for part in parts]
     random.shuffle(flat)
-    tiered = added((added(parts), sum(share for _, share in parts)) for parts in zones.values())
-    assert tiered == added(flat)
-    mean = np.average(
-        [update.astype(float) for update, _, _ in members], axis=0, weights=[count for _, count, _ in members]
-    )
-    largest = max(np.abs(update).max() for update, _, _ in members)
-    np.testing.assert_allclose(PLAIN.decode(tiered, ALL), mean, atol=1e-6 + 3e-7 * largest)
-
-
-def test_a_total_that_lacks_a_hospital_is_the_mean_of_the_rest():
-    part = PLAIN.encode(np.full(SIZE, 2, np.float32), Fraction(1, 4))
-    assert PLAIN.decode(part, Fraction(1, 4)).tolist() == [2] * SIZE
+    sums = [(total_of(way, parts), {k: v for _, each in parts for k, v in each.items()}) for parts in zones.values()]
+    tiered = total_of(way, sums)
+    assert tiered.read() == total_of(way, flat).read()
+    mean = Quantiser(way.encoding).mean(way.decode(tiered, len(members)), len(members), sum(sizes))
+    expected = np.average([update.astype(float) for update, _, _ in members], axis=0, weights=sizes)
+    np.testing.assert_allclose(mean.update, expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, MAX_MOVE + 1])
 def test_a_diverged_update_is_not_encoded(value):
     with pytest.raises(BadUpdate, match="diverged"):
-        PLAIN.encode(np.full(SIZE, value, np.float32), ALL)
+        sent(carrier("None", SIZE), full(value))
 
 
-@pytest.mark.parametrize(
-    "encoded",
-    [
-        b"junk",
-        Plain(SIZE + 1).encode(np.ones(SIZE + 1, np.float32), Fraction(1, 100)),
-        safetensors.numpy.save({"plain-v1": np.ones(SIZE, np.float32)}),
-        safetensors.numpy.save({"plain-v1": np.full(SIZE, -(2**31), np.int32)}),
-        PLAIN.encode(np.full(SIZE, 60, np.float32), ALL),
-    ],
-    ids=["junk", "shape", "type", "least integer", "beyond its share"],
-)
-def test_a_bad_update_leaves_the_sum_alone(encoded):
-    total = PLAIN.new_sum()
-    with pytest.raises(BadUpdate):
-        total.add(encoded, Fraction(1, 2))
-    assert total.encoded() == PLAIN.new_sum().encoded()
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_an_honest_total_is_never_discarded_and_garbage_is(scheme):
+    way = carrier(scheme, SIZE, reach={"move": 8, "norm": 10})
+
+    def closed(content):
+        return close_round(START, total_of(way, [(content, {"a": 1})]), ALONE, way, StrategySpec())
+
+    assert np.linalg.norm(closed(sent(way, full(60))).weights) == pytest.approx(10, rel=1e-3)
+    garbage = sent(way, codes=np.full(SIZE, way.encoding.limit, np.int32))
+    assert "passes the public bound" in closed(garbage).reason
 
 
 @pytest.mark.parametrize(
     ("strategy", "expected"), [({"name": "FedAvg"}, [1, 3, 7]), ({"name": "FedAvgM", "momentum": 0.5}, [1, 3.5, 8.75])]
 )
 def test_strategies_follow_their_formulas_through_stored_checkpoints(strategy, expected):
-    checkpoint, seen = Checkpoint(CARD, np.zeros(SIZE, np.float32)), []
+    checkpoint, seen, way = START, [], carrier("BFV", SIZE)
     for mean in (1, 2, 4):
-        total = PLAIN.encode(np.full(SIZE, mean, np.float32), ALL)
-        checkpoint = Checkpoint.unpack(
-            close_round(checkpoint, total, ALL, PLAIN, StrategySpec(**strategy)).pack(Stamp(task="t", round=1))
-        )
+        closed = close_round(checkpoint, sent(way, full(mean)), ALONE, way, StrategySpec(**strategy))
+        checkpoint = Checkpoint.unpack(closed.pack(Stamp(task="t", round=1)))
         seen.append(checkpoint.weights[0])
-    assert seen == expected
+    assert seen == pytest.approx(expected, abs=1e-4)
+
+
+def krum_choice(rows, faulty):
+    def score(row):
+        return sum(sorted(float(np.sum((row - other) ** 2)) for other in rows)[1 : len(rows) - faulty - 1])
+
+    return sorted(range(len(rows)), key=lambda place: score(rows[place]))[: len(rows) - faulty]
+
+
+@pytest.mark.parametrize(
+    ("strategy", "formula"),
+    [
+        ({"name": "Median"}, lambda rows, _: np.median(rows, 0)),
+        ({"name": "TrimmedMean", "trim": 0.3}, lambda rows, _: np.sort(rows, 0)[2:5].mean(0)),
+        (
+            {"name": "MultiKrum"},
+            lambda rows, sizes: np.average(rows[krum_choice(rows, 2)], 0, sizes[krum_choice(rows, 2)]),
+        ),
+    ],
+    ids=["median", "trimmed mean", "krum"],
+)
+def test_robust_strategies_follow_their_formulas_with_all_outliers_in_one_zone(strategy, formula):
+    random, size, spec = np.random.default_rng(0), 300_000, StrategySpec(**strategy)
+    rows, sizes = random.normal(0, 0.1, (7, size)).astype(np.float32), random.integers(50, 100, 7)
+    rows[:2] += 3
+    way = carrier("None", size, hospitals=7, largest=sizes.max())
+    centre = gathering_for(way, spec)
+    for zone in ([1, 0], [6, 2, 3], [4, 5]):
+        edge = gathering_for(way, spec)
+        for place in zone:
+            edge.add(sent(way, rows[place], sizes[place]), {f"h{place}": sizes[place]})
+        centre.add(edge.encoded(), {f"h{place}": sizes[place] for place in zone})
+    group = Group(members=7, examples=sizes.sum())
+    closed = close_round(Checkpoint(CARD, full(0, size)), centre.total(), group, way, spec)
+    np.testing.assert_allclose(closed.weights, formula(rows, sizes), atol=1e-4)
 
 
 def test_weights_that_are_not_finite_are_discarded():
-    broken = Checkpoint(CARD, np.full(SIZE, np.inf, np.float32))
-    assert isinstance(close_round(broken, PLAIN.new_sum().encoded(), ALL, PLAIN, StrategySpec()), Discard)
+    way = carrier("None", SIZE)
+    assert isinstance(
+        close_round(Checkpoint(CARD, full(np.inf)), sent(way, full(0)), ALONE, way, StrategySpec()), Discard
+    )
+
+
+@pytest.mark.parametrize("compression", [{"bits": 8}, {"bits": 4}, {"keep": 0.1}, {"bits": 4, "keep": 0.25}])
+@pytest.mark.parametrize("spread", [1e-4, 0.1])
+def test_compression_finds_its_scale_and_loses_nothing_for_good(compression, spread):
+    """What has been applied and what the hospitals still hold add up to what they trained."""
+    random, size, sizes = np.random.default_rng(0), 3000, {"a": 100, "b": 60, "c": 10}
+    checkpoint, residuals, trained = Checkpoint(CARD, full(0, size)), dict.fromkeys(sizes), full(0, size)
+    for number in range(1, 41):
+        way = carrier("None", size, round=number, hospitals=3, largest=100, compression=compression)
+        total = Sum(way)
+        for name, count in sizes.items():
+            update = random.normal(spread, spread, size).astype(np.float32)
+            trained += update * count / 170
+            codes, residuals[name] = Quantiser(way.encoding, checkpoint.scales).codes(update, count, residuals[name])
+            total.add(sent(way, codes=codes), {name: count})
+        closed = close_round(
+            checkpoint, total.total(), Group(members=3, examples=170), way, StrategySpec(name="FedAvg")
+        )
+        checkpoint = Checkpoint.unpack(closed.pack(Stamp(task="t", round=number)))
+    held = sum(residuals[name] * count / 170 for name, count in sizes.items())
+    np.testing.assert_allclose(checkpoint.weights + held, trained, atol=1e-3 * spread)
+    behind = (
+        {None: 0, 8: 0.03, 4: 0.4}[compression.get("bits")] / compression.get("keep", 1)
+        + 1 / compression.get("keep", 1)
+        - 1
+    )
+    assert np.sqrt(np.mean(held**2)) < behind * spread
+
+
+@given(st.integers(1, 2000), st.floats(0.01, 0.99), st.integers(1, 10**5))
+def test_sparse_rounds_take_turns_over_every_weight(size, keep, first):
+    seen = set()
+    for number in range(first, first + int(np.ceil(1 / keep))):
+        encoding = carrier("None", size, round=number, compression={"keep": keep}).encoding
+        chosen = np.flatnonzero(Quantiser(encoding).mean(np.ones(encoding.codes, np.int32), 1, 1).update)
+        assert len(chosen) == encoding.sent
+        seen.update(chosen)
+    assert len(seen) == size
 
 
 def test_the_exported_model_is_a_state_dict_that_opens_again():

@@ -23,13 +23,13 @@ from tests import samples
 from tests.federation import in_a_loop, running
 
 
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory):
+@pytest.fixture(scope="module", params=["BFV", "None"])
+def finished(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("audited")
     samples.write_tables(folder)
 
     async def train():
-        async with running(folder, rewards={"pool": 5000}) as federation:
+        async with running(folder, rewards={"pool": 5000}, encryption={"scheme": request.param}) as federation:
             await federation.finished()
             bundle.save(folder / "out", await federation.files())
         return folder / "out", federation.authority
@@ -90,7 +90,7 @@ CHANGES = {
     "a checkpoint": (
         lambda h: h["rounds"][1]["outcome"].update(checkpoint=h["rounds"][0]["checkpoint"]),
         "rounds",
-        "round 3",
+        "round ",
     ),
     "a total's members": (lambda h: h["rounds"][0]["total"]["members"].pop(), "rounds", "round 1"),
     "the model's hash": (lambda h: h["standing"].update(model="0" * 64), "model", "not the model"),
@@ -104,6 +104,34 @@ def test_one_change_is_caught_even_if_the_coordinator_signs_it(finished, copy, c
     reseal(copy, finished[1].issue(Role.COORDINATOR, "cardio"))
     assert "seal" not in failures(copy)
     assert words in failures(copy)[check]
+
+
+TESTIMONY = {
+    "a closing less": (
+        lambda h: h["rounds"][0]["outcome"].update(closings=h["rounds"][0]["outcome"]["closings"][:1]),
+        "a majority",
+    ),
+    "a closing twice": (
+        lambda h: h["rounds"][0]["outcome"].update(closings=h["rounds"][0]["outcome"]["closings"][:1] * 2),
+        "signs twice",
+    ),
+    "an old closing": (
+        lambda h: h["rounds"][1]["outcome"].update(closings=h["rounds"][0]["outcome"]["closings"]),
+        "did not close",
+    ),
+    "a forged closing": (lambda h: h["rounds"][0]["outcome"]["closings"][0].update(signature="00"), "signature"),
+    "a round's score": (lambda h: h["rounds"][0]["outcome"]["validation"].update(confusion=[[9, 0], [0, 9]]), "median"),
+    "the test score": (lambda h: h["standing"]["test"].update(confusion=[[9, 0], [0, 9]]), "median"),
+    "an envelope": (lambda h: h["handovers"][0]["handover"]["envelopes"].update(a="00"), "signature"),
+    "a small total": (lambda h: h["task"].update(minGroup=4), "at least 4"),
+}
+
+
+@pytest.mark.parametrize("finished", ["BFV"], indirect=True)
+@pytest.mark.parametrize(("change", "words"), TESTIMONY.values(), ids=TESTIMONY)
+def test_the_contract_takes_an_encrypted_outcome_only_on_the_hospitals_word(copy, change, words):
+    edit(copy / bundle.HISTORY_FILE, change)
+    assert words in failures(copy)["rounds"]
 
 
 @pytest.mark.parametrize("name", [bundle.MODEL_FILE, bundle.CHECKPOINT_FILE])

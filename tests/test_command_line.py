@@ -17,12 +17,6 @@ from tests.samples import fedchain
 RUN = ("run", "fedchain.yaml", "--out", "out", "--state", "state")
 
 
-@pytest.fixture
-def folder(tmp_path):
-    samples.write_tables(tmp_path)
-    return tmp_path
-
-
 def run(folder, documents):
     samples.write_manifest(folder, documents)
     return fedchain(*RUN, cwd=folder)
@@ -210,3 +204,18 @@ def test_help_imports_nothing_slow():
     code = "import sys, fedchain.cli.main; print(*sys.modules)"
     modules = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"torch", "numpy", "pydantic", "grpc"} & set(modules)
+
+
+def test_the_model_outlives_the_publishers_key(folder):
+    made = fedchain("keygen", "--out", "mine.key", cwd=folder)
+    assert fedchain("keygen", "--out", "mine.key", cwd=folder).stdout == made.stdout
+    assert (folder / "mine.key").stat().st_mode & 0o077 == 0
+    assert run(folder, samples.consortium(encryption={"publisherKey": made.stdout.strip()})).returncode == 0
+    model = (folder / "out/model.safetensors").read_bytes()
+    for key in ("mine.key", "state/hospitals/b/envelope.key"):
+        (folder / "out/model.safetensors").unlink()
+        assert fedchain("unseal", "out", "--key", key, cwd=folder).returncode == 0
+        assert (folder / "out/model.safetensors").read_bytes() == model
+    fedchain("keygen", "--state", "other", cwd=folder)
+    assert made.stdout.strip() in fedchain("unseal", "out", "--state", "other", cwd=folder).stderr
+    assert "not a key from fedchain keygen" in fedchain("unseal", "out", "--key", "a.csv", cwd=folder).stderr

@@ -154,6 +154,7 @@ def test_a_condition_changes_its_time_and_makes_an_event_only_on_news():
 def test_a_started_task_keeps_its_figures_when_the_coordinator_is_silent_or_has_lost_it():
     documents = samples.consortium()
     status = documents[-1]["status"] = {"phase": "Running", "round": 3, "epsilon": 0.4, "startedAt": "then"}
+    status["openableBy"] = "only the member hospitals, as the task has no encryption.publisherKey"
     snapshot = settled(documents)
     study = snapshot.resources.trainingtasks["study"]
     assert task.plan(study, snapshot).fields == status

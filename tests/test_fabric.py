@@ -8,6 +8,7 @@ import pytest
 
 from fedchain.audit import bundle
 from fedchain.audit.verify import Audit
+from fedchain.blob import Blob
 from fedchain.errors import FedChainError, Unreachable
 from fedchain.federation.records import open_fabric
 from fedchain.ledger.fabric import admin, setup
@@ -27,8 +28,8 @@ pytestmark = pytest.mark.xdist_group("backends")
 
 
 def creation():
-    fields = {"name": "study", "terms": "", "rounds": 1, "min_hospitals": 1, "started_at": ""}
-    return CreateTrainingTask(task=r.Task(uid=str(uuid.uuid4()), initial_checkpoint=cid_of(b""), **fields))
+    fields = {"name": "study", "terms": "", "rounds": 1, "quorum": 1, "classes": [], "started_at": ""}
+    return CreateTrainingTask(task=r.Task(uid=str(uuid.uuid4()), initial_checkpoint=cid_of(Blob(b"")), **fields))
 
 
 async def height(fabric):

@@ -11,28 +11,20 @@ import pytest
 from fedchain.errors import Unreachable
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
-from fedchain.federation.coordinator import rounds, start
+from fedchain.federation.coordinator import start, vigil
 from fedchain.federation.hospital import client
 from fedchain.federation.transport import Client, persist
 from fedchain.identity.authority import Authority
 from fedchain.identity.credentials import Role, load_key, new_key
+from fedchain.identity.envelope import Opener
 from fedchain_chaincode.records import Receipt, SignedReceipt
 from fedchain_chaincode.signatures import sign
 from fedchain_chaincode.world import Refused
 from tests import samples
-from tests.federation import in_a_loop, running
+from tests.federation import PLAIN, in_a_loop, running
 
 OFF = {"enabled": False}
 PRIVATE = {"budget": {"epsilon": 3, "delta": 1e-5, "unit": "Patient"}, "oneRecordPerPatient": True}
-
-
-@pytest.fixture
-def folder(tmp_path, monkeypatch):
-    monkeypatch.setattr(client, "_RECONSIDER_SECONDS", 0.3)
-    monkeypatch.setattr(rounds, "_REBUILD_SECONDS", 0.5)
-    monkeypatch.setattr(start, "_GRACE_SECONDS", 0.2)
-    samples.write_tables(tmp_path)
-    return tmp_path
 
 
 @in_a_loop
@@ -46,10 +38,14 @@ async def test_a_private_task_learns_although_a_hospital_lacks_a_class(folder):
     assert all(0.98 < each.epsilon <= 1 for each in result.hospitals.values())
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize(
+    ("seed", "options"),
+    enumerate([{}, {"compression": {"bits": 4}}, {"encryption": PLAIN}]),
+    ids=["BFV", "4 bits", "plain"],
+)
 @in_a_loop
-async def test_restarting_any_part_changes_no_bit_of_the_model(folder, seed):
-    options = {"privacy": OFF, "rounds": 40, "training": {"batchSize": 32}, "model": {"name": "mlp"}}
+async def test_restarting_any_part_changes_no_bit_of_the_model(folder, seed, options):
+    options = options | {"privacy": OFF, "rounds": 40, "training": {"batchSize": 32}, "model": {"name": "mlp"}}
     async with running(folder, **options) as federation:
         _, undisturbed = await federation.finished()
     chance, victims = random.Random(seed), ["coordinator", "north", "south", "a", "c", "director"]
@@ -66,7 +62,7 @@ async def test_restarting_any_part_changes_no_bit_of_the_model(folder, seed):
 
 @in_a_loop
 async def test_a_sum_is_rebuilt_from_saved_updates_when_the_whole_hub_restarts(folder):
-    async with running(folder, rounds=40) as federation:
+    async with running(folder, rounds=40, encryption=PLAIN) as federation:
         await federation.until(lambda progress: progress.round >= 1)
         await federation.stop("c")
         # North's sum reaches the ledger and the coordinator, while the round waits for south.
@@ -83,7 +79,8 @@ async def test_a_sum_is_rebuilt_from_saved_updates_when_the_whole_hub_restarts(f
 @in_a_loop
 async def test_a_zone_whose_recorded_sum_cannot_be_rebuilt_sits_out_one_round(folder, monkeypatch):
     monkeypatch.setattr(start, "_GRACE_SECONDS", 60)
-    async with running(folder, rounds=60, minHospitals=1) as federation:
+    monkeypatch.setattr(vigil, "_AWAY_SECONDS", 60)
+    async with running(folder, rounds=60, minHospitals=1, encryption=PLAIN) as federation:
         await federation.until(lambda progress: progress.round >= 2)
         await federation.stop("c")
         await asyncio.sleep(1)
@@ -151,7 +148,9 @@ async def test_without_evaluation_data_the_hospitals_release_one_noised_score(fo
 
 @in_a_loop
 async def test_suspend_and_a_late_hospital_and_one_that_leaves(folder):
-    async with running(folder, without=["c"], minHospitals=2, rounds=80, privacy=OFF) as federation:
+    async with running(
+        folder, without=["c"], minHospitals=2, encryption={"minGroup": 2}, rounds=80, privacy=OFF
+    ) as federation:
         await federation.until(lambda progress: progress.round >= 1)
         federation.edit(suspend=True)
         paused = (await federation.until(lambda progress: progress.phase == "Suspended")).round
@@ -217,12 +216,12 @@ async def test_a_stray_label_does_not_tell_the_hub_which_classes_a_hospital_has(
 
 @pytest.mark.parametrize(
     ("content", "words"),
-    [(b"junk", "not a plain update"), (bytes(10_000), "larger than the model")],
+    [(b"junk", "the model's shape"), (bytes(10_000), "larger than the model")],
     ids=["junk", "large"],
 )
 @in_a_loop
 async def test_a_bad_update_is_named_and_the_round_goes_on(folder, content, words):
-    async with running(folder, without=["b"], rounds=1) as federation:
+    async with running(folder, without=["b"], rounds=1, encryption=PLAIN) as federation:
         credentials = await client.enrol(
             federation.addresses["north"], federation.authority.issue(Role.APPLICANT, "b"), new_key()
         )
@@ -237,6 +236,7 @@ async def test_a_bad_update_is_named_and_the_round_goes_on(folder, content, word
                         examples=5,
                         patients=5,
                         trial=True,
+                        envelope_key=Opener.new().public_key,
                     )
                     await edge.call(
                         protocol.REPORT, m.Report(task=federation.uid, offer=view.offer.digest(), answer=answer)
@@ -253,7 +253,9 @@ async def test_a_bad_update_is_named_and_the_round_goes_on(folder, content, word
                     examples=5,
                 )
                 signed = SignedReceipt(receipt=receipt, signature=sign(load_key(credentials.key), receipt))
-                return edge.upload(protocol.SEND_UPDATE, m.Upload(signed=signed, size=len(content)), content)
+                return edge.upload(
+                    protocol.SEND_UPDATE, m.AboutRound(task=federation.uid, round=1), iter([content, signed])
+                )
 
             with pytest.raises(Refused, match="another hospital"):
                 await upload("a")

@@ -5,26 +5,23 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from fedchain.aggregation.checkpoint import Card, Stamp
+from fedchain.aggregation.checkpoint import Card
 from fedchain.api.hospital import Dataset
 from fedchain.api.privacy import Budget
 from fedchain.api.task import TaskSpec
+from fedchain.blob import Blob
 from fedchain.data import formats
 from fedchain.errors import FedChainError
 from fedchain.federation.hospital.acceptance import accept
 from fedchain.federation.hospital.participant import Participant
 from fedchain.federation.hospital.state import TaskState
 from fedchain.federation.messages import Assignment, Offer
-from fedchain.identity.authority import Authority
-from fedchain.identity.credentials import Role
 from fedchain.learning.network import initial_checkpoint
 from fedchain.learning.recipe import recipe_for
 from fedchain.store.cid import cid_of
 from fedchain_chaincode.world import Refused
 from tests import samples
-
-STAMP = Stamp(task="one", round=0)
-CREDENTIALS = Authority.create("cardio").issue(Role.HOSPITAL, "a")
+from tests.rounds import encoding
 
 
 def budget(epsilon=3, unit="Patient", **rest):
@@ -47,15 +44,14 @@ class Visit:
         except FedChainError:
             self.close()
             raise
-        self.participant = Participant(offer, self.examples, self.account, self.state, CREDENTIALS)
+        self.participant = Participant("a", offer, self.examples, self.account, self.state)
         self.checkpoint = initial_checkpoint(Card(model=spec.model, data=self.examples.schema), 0)
 
     def train(self, number):
-        content = self.checkpoint.pack(STAMP)
-        assignment = Assignment(
-            number=number, checkpoint=cid_of(content), size=self.checkpoint.card.size, examples=1000
-        )
-        return self.participant.train(assignment, content)
+        terms = encoding("None", self.checkpoint.card.size, round=number, largest=len(self.examples))
+        assignment = Assignment(checkpoint=cid_of(Blob(b"")), encoding=terms, examples=1000)
+        codes = self.participant.train(assignment, self.checkpoint)
+        return self.participant.receipt("0" * 64), codes.tobytes()
 
     def close(self):
         self.state.close()
@@ -69,17 +65,17 @@ def first_round(folder, *arguments, **options):
 def test_an_update_and_its_spend_are_saved_before_they_are_returned(tmp_path):
     sent = first_round(tmp_path)
     with closing(Visit(tmp_path)) as restarted:
-        assert restarted.participant.saved_update(1) == sent
+        assert (restarted.participant.receipt("0" * 64), restarted.participant.saved_codes().tobytes()) == sent
         with pytest.raises(Refused, match="round 1 is past"):
             restarted.train(1)
         second, _ = restarted.train(2)
-    assert second.receipt.steps == 2 * sent[0].receipt.steps
-    assert float(second.receipt.spend.epsilon) > float(sent[0].receipt.spend.epsilon)
+    assert second.steps == 2 * sent[0].steps
+    assert float(second.spend.epsilon) > float(sent[0].spend.epsilon)
 
 
 def test_one_accountant_covers_all_rounds_and_no_more_are_taken(tmp_path):
     with closing(Visit(tmp_path, rounds=3, privacy={"epsilon": 0.5})) as visit:
-        spends = [float(visit.train(number)[0].receipt.spend.epsilon) for number in (1, 2, 3)]
+        spends = [float(visit.train(number)[0].spend.epsilon) for number in (1, 2, 3)]
         with pytest.raises(Refused, match="only 3 rounds"):
             visit.train(4)
     assert spends == sorted(spends)
@@ -150,7 +146,7 @@ def test_a_reservation_lasts_as_long_as_its_process_unless_it_trains(tmp_path):
 
 
 def test_a_started_task_keeps_its_terms_its_data_and_its_state(tmp_path):
-    steps = first_round(tmp_path)[0].receipt.steps
+    steps = first_round(tmp_path)[0].steps
     with pytest.raises(FedChainError, match="terms have changed"):
         Visit(tmp_path, rounds=50)
     with pytest.raises(FedChainError, match="restore its newest state"):
@@ -165,8 +161,19 @@ def test_the_held_out_score_is_noised_and_released_once(tmp_path):
     scores = []
     for _ in range(2):
         with closing(Visit(tmp_path, evaluation=None, privacy={"epsilon": 0.05})) as visit:
-            scores.append(visit.participant.score(visit.checkpoint.pack(STAMP)))
+            scores.append(visit.participant.score(visit.checkpoint))
     assert scores[0] == scores[1]
     assert 4000 < np.sum(scores[0]) < 6000
     # The untrained model never answers "well", so only noise can be in that column.
     assert np.any(np.array(scores[0])[:, 1])
+
+
+def test_one_total_is_opened_in_a_round_even_across_a_restart(tmp_path):
+    first_round(tmp_path)
+    with closing(Visit(tmp_path)) as visit:
+        visit.participant.note_opening(2, "one total")
+    with closing(Visit(tmp_path)) as restarted:
+        restarted.participant.note_opening(2, "one total")
+        for number in (1, 2):
+            with pytest.raises(Refused, match="has been opened"):
+                restarted.participant.note_opening(number, "another")

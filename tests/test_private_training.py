@@ -17,10 +17,10 @@ from fedchain.errors import FedChainError
 from fedchain.learning.accounting import Mechanism, calibrate
 from fedchain.learning.clipping import clipped_sum, gradient_sum, require_supported
 from fedchain.learning.network import initial_checkpoint
-from fedchain.learning.randomness import secret_generator
 from fedchain.learning.recipe import Recipe
 from fedchain.learning.scores import Figures, noised_confusion
 from fedchain.learning.trainer import Groups, Sampling, Trainer
+from fedchain.randomness import secret_generator
 from fedchain_chaincode.records import Score
 
 

@@ -3,11 +3,12 @@ from fractions import Fraction
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedchain.blob import Blob
 from fedchain.store.cid import cid_of
 from fedchain_chaincode.merit import MEASURES, next_trust, settle
 from fedchain_chaincode.records import FULL_TRUST, Standing, Tally, Task, Weights
 
-CID = cid_of(b"")
+CID = cid_of(Blob(b""))
 
 
 def settled(pool, weights, parts, phase="Succeeded", committed=10):
@@ -16,7 +17,8 @@ def settled(pool, weights, parts, phase="Succeeded", committed=10):
         name="t",
         terms="",
         rounds=10,
-        min_hospitals=1,
+        quorum=1,
+        classes=[],
         initial_checkpoint=CID,
         started_at="",
         pool=pool,

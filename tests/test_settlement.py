@@ -11,37 +11,36 @@ from fedchain.federation.records import open_records
 from fedchain.store.folder import FolderStore
 from fedchain_chaincode.queries import FindSettlement
 from tests import samples
-from tests.federation import in_a_loop, running
+from tests.federation import PLAIN, in_a_loop, running
 
 OFF = {"enabled": False}
 BY_IMPROVEMENT = {"pool": 1000, "weights": {"examples": 0, "improvement": 1, "rounds": 0}}
-
-
-@pytest.fixture
-def folder(tmp_path):
-    samples.write_tables(tmp_path)
-    return tmp_path
 
 
 @in_a_loop
 async def test_a_hospital_whose_updates_harm_the_model_earns_nothing_for_improvement(folder):
     swapped = (folder / "b.csv").read_text().replace(",ill", ",x").replace(",well", ",ill").replace(",x", ",well")
     (folder / "b.csv").write_text(swapped)
-    async with running(folder, privacy=OFF, rewards=BY_IMPROVEMENT) as federation:
+    async with running(folder, privacy=OFF, rewards=BY_IMPROVEMENT, encryption=PLAIN) as federation:
         result, _ = await federation.finished()
     rewards = {name: each.reward for name, each in result.hospitals.items()}
     assert rewards["c"] > rewards["a"] > rewards["b"] == 0
     assert (sum(rewards.values()), result.refunded, result.rewards.note) == (1000, 0, None)
 
 
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({}, "Encryption hides"),
+        ({"encryption": PLAIN, "evaluation": {"test": samples.table("test.csv")}}, "could not be measured"),
+    ],
+)
 @in_a_loop
-async def test_without_a_validation_set_the_report_says_where_that_weight_went(folder):
-    async with running(
-        folder, privacy=OFF, rewards={"pool": 2700}, evaluation={"test": samples.table("test.csv")}
-    ) as federation:
+async def test_the_report_says_where_the_weight_of_unmeasured_improvement_went(folder, options, words):
+    async with running(folder, privacy=OFF, rewards={"pool": 2700}, **options) as federation:
         result, _ = await federation.finished()
     assert {name: each.reward for name, each in result.hospitals.items()} == {"a": 900, "b": 700, "c": 1100}
-    assert "could not be measured" in result.rewards.note
+    assert words in result.rewards.note
 
 
 @in_a_loop
@@ -74,7 +73,7 @@ async def test_a_deleted_task_is_cancelled_and_settled(folder, away):
 
 @in_a_loop
 async def test_a_deleted_task_is_paid_even_if_the_store_has_lost_its_model(folder):
-    async with running(folder, privacy=OFF, rounds=10_000, rewards={"pool": 100_000}) as federation:
+    async with running(folder, encryption=PLAIN, privacy=OFF, rounds=10_000, rewards={"pool": 100_000}) as federation:
         await federation.until(lambda progress: progress.round >= 3)
     async with open_records(**federation.records()) as records:
         await cancel_undeclared(records.ledger, FolderStore(folder / "empty"), lambda _: False)
@@ -89,6 +88,6 @@ async def test_the_store_stays_small_and_keeps_the_final_model(folder):
         store = federation.folder / federation.uid / "store"
         assert len(list(store.iterdir())) < 30
         result, _ = await federation.finished()
-    # The two evaluation sets, and the first and last checkpoints.
-    assert len(list(store.iterdir())) == 4
+    # The two evaluation sets, the sealed key, and the first and last checkpoints.
+    assert len(list(store.iterdir())) == 5
     assert (store / result.rounds[-1].checkpoint).exists()

@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 import requests
 
+from fedchain.blob import Blob
 from fedchain.errors import Unreachable
 from fedchain.store.base import StoreError
 from fedchain.store.cid import cid_of
@@ -41,12 +42,12 @@ def call_kubo(kubo, replica, path, token=True):
 
 
 def test_released_content_goes_and_the_rest_stays(store, request):
-    kept, spent = store.put(b"final model"), store.put(b"old checkpoint")
+    kept, spent = store.put(Blob(b"final model")), store.put(Blob(b"old checkpoint"))
     for _ in range(2):
         store.release([spent])
     if isinstance(store, IpfsStore):
         assert all(call_kubo(request.getfixturevalue("kubo"), replica, "repo/gc").ok for replica in range(2))
-    assert store.get(kept) == b"final model"
+    assert store.get(kept).read() == b"final model"
     with pytest.raises(StoreError):
         store.get(spent)
 
@@ -54,11 +55,11 @@ def test_released_content_goes_and_the_rest_stays(store, request):
 @pytest.mark.parametrize(("size", "cid"), KUBO.items())
 def test_content_comes_back_under_the_cid_that_ipfs_gives_it(store, size, cid):
     content = random.Random(size).randbytes(size)
-    assert store.put(content) == store.put(content) == cid
-    assert store.get(cid) == content
+    assert store.put(Blob(content)) == store.put(Blob(content)) == cid
+    assert store.get(cid).read() == content
 
 
-@pytest.mark.parametrize("cid", [cid_of(b"never stored"), "../ledger.db"])
+@pytest.mark.parametrize("cid", [cid_of(Blob(b"never stored")), "../ledger.db"])
 def test_missing_content_is_named(store, cid):
     with pytest.raises(StoreError, match="does not hold"):
         store.get(cid)
@@ -66,23 +67,23 @@ def test_missing_content_is_named(store, cid):
 
 def test_damage_in_a_folder_is_found_and_mended_by_storing_again(tmp_path):
     store = FolderStore(tmp_path)
-    cid = store.put(b"weights")
+    cid = store.put(Blob(b"weights"))
     (tmp_path / cid).write_bytes(b"weighty")
     with pytest.raises(StoreError, match="damaged"):
         store.get(cid)
-    assert store.get(store.put(b"weights")) == b"weights"
+    assert store.get(store.put(Blob(b"weights"))).read() == b"weights"
 
 
 @pytest.mark.xdist_group("backends")
 def test_ipfs_keeps_two_copies_and_reads_past_a_dead_or_damaged_one(kubo):
     content = b"weights that only this test stores"
     with closing(IpfsStore(kubo.settings)) as store:
-        cid = store.put(content)
+        cid = store.put(Blob(content))
         kubo.kill("ipfs-0")
         try:
-            assert store.get(cid) == content
+            assert store.get(cid).read() == content
             with pytest.raises(Unreachable, match="IPFS at"):
-                store.put(b"one copy is not enough")
+                store.put(Blob(b"one copy is not enough"))
         finally:
             kubo.start("ipfs-0")
             kubo.wait()
@@ -94,7 +95,7 @@ def test_ipfs_keeps_two_copies_and_reads_past_a_dead_or_damaged_one(kubo):
             block.write_bytes(block.read_bytes().replace(b"weights", b"weighty"))
 
         damage(0)
-        assert store.get(cid) == content
+        assert store.get(cid).read() == content
         damage(1)
         with pytest.raises(StoreError, match="damaged"):
             store.get(cid)
@@ -118,6 +119,6 @@ def test_of_three_replicas_a_frozen_one_is_passed_over(tmp_path, kubo):
         three.running["ipfs-0"].send_signal(signal.SIGSTOP)
         # Waiting for it even once a call would take longer than the test may.
         for number in range(40):
-            cid = store.put(bytes([number]))
-            assert store.get(cid) == bytes([number])
+            cid = store.put(Blob(bytes([number])))
+            assert store.get(cid).read() == bytes([number])
             store.release([cid])

@@ -16,6 +16,7 @@ from fedchain_chaincode.records import (
     Positive,
     Round,
     Settlement,
+    SignedHandover,
     Standing,
     Submission,
     Tally,
@@ -115,6 +116,13 @@ class ListMembers(Listing[Member]):
 
     def run(self, world: World) -> Page[Member]:
         return self._page(world.scan(Member, self.task, start=self.after))
+
+
+class ListHandovers(Listing[SignedHandover]):
+    task: Identifier
+
+    def run(self, world: World) -> Page[SignedHandover]:
+        return self._page(world.scan(SignedHandover, self.task, start=self.after))
 
 
 class ListRounds(Listing[Round]):

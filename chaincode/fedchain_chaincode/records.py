@@ -1,6 +1,8 @@
 """What the ledger holds. There are no floats, whose text could differ between endorsers."""
 
 import json
+from collections.abc import Iterable
+from fractions import Fraction
 from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -14,6 +16,7 @@ Cid = Annotated[str, Field(pattern="^b[a-z2-7]{58}$")]
 Digest = Annotated[str, Field(pattern="^[0-9a-f]{64}$")]
 Decimal = Annotated[str, Field(pattern=r"^[0-9]+(\.[0-9]+)?(e[-+]?[0-9]{1,2})?$", max_length=32)]
 Hex = Annotated[str, Field(pattern="^([0-9a-f]{2})+$", max_length=512)]
+EnvelopeKey = Annotated[str, Field(pattern="^[A-Za-z0-9+/]{43}=$", max_length=44)]
 Count = Annotated[int, Field(ge=0, lt=2**53)]
 Positive = Annotated[int, Field(ge=1, lt=2**53)]
 Reason = Annotated[str, Field(max_length=4096)]
@@ -47,9 +50,20 @@ class Score(Record):
     """Counts by true class, then by predicted class."""
     noised: bool = False
 
-    def reaches(self, millionths: int) -> bool:
+    def accuracy(self) -> Fraction:
         right = sum(count for true, row in enumerate(self.confusion) for count in row[true : true + 1])
-        return right > 0 and right * MILLION >= millionths * sum(map(sum, self.confusion))
+        return Fraction(right, max(1, sum(map(sum, self.confusion))))
+
+    def fits(self, classes: int) -> bool:
+        return [len(row) for row in self.confusion] == [classes] * classes and all(
+            abs(count) < 2**40 for row in self.confusion for count in row
+        )
+
+
+def median_score(scores: Iterable[Score | None]) -> Score | None:
+    """Of two in the middle, the lower, so that no one hospital can raise it."""
+    ranked = sorted(filter(None, scores), key=lambda each: (each.accuracy(), each.confusion, each.noised))
+    return ranked[(len(ranked) - 1) // 2] if ranked else None
 
 
 class Weights(Record):
@@ -66,7 +80,10 @@ class Task(Record):
     terms: str
     """What the hospitals accepted, as JSON that the contract does not read."""
     rounds: Positive
-    min_hospitals: Positive
+    quorum: Positive
+    min_group: Positive | None = None
+    """Set when the task is encrypted, and so its rounds are closed by the hospitals."""
+    classes: list[str]
     initial_checkpoint: Cid
     target_accuracy: Count | None = None
     """On the validation set, in millionths."""
@@ -75,6 +92,20 @@ class Task(Record):
     validation_set: Cid | None = None
     test_set: Cid | None = None
     started_at: Annotated[str, Field(max_length=40)]
+
+
+class Testing(Record):
+    """A hospital's score of an encrypted task's final model on the test set."""
+
+    task: Identifier
+    hospital: Identifier
+    checkpoint: Cid
+    score: Score
+
+
+class SignedTesting(Record):
+    testing: Testing
+    signature: Hex
 
 
 class Standing(Record):
@@ -88,13 +119,16 @@ class Standing(Record):
     committed: Count = 0
     validation: Score | None = None
     test: Score | None = None
+    testings: list[SignedTesting] = Field(default_factory=list)
     reason: Reason = ""
     model: Digest | None = None
-    """Of the final `model.safetensors`."""
+    """Of `model.safetensors`: after each round if the task is encrypted, and otherwise at the end."""
     settled: bool = False
 
     def has_reached_target(self, task: Task) -> bool:
-        return bool(task.target_accuracy and self.validation and self.validation.reaches(task.target_accuracy))
+        return bool(
+            task.target_accuracy and self.validation and self.validation.accuracy() * MILLION >= task.target_accuracy
+        )
 
 
 class Member(Record):
@@ -102,9 +136,28 @@ class Member(Record):
 
     hospital: Identifier
     public_key: Hex
+    envelope_key: EnvelopeKey
     examples: Positive
     patients: Positive
     trial: bool
+
+
+class Handover(Record):
+    """A member's envelopes of the task's key, which only their readers can open."""
+
+    task: Identifier
+    sender: Identifier
+    key: Digest
+    """Its fingerprint."""
+    scheme_key: Cid
+    """The homomorphic scheme's secret key, sealed with it."""
+    envelopes: dict[Identifier, Hex]
+    publisher: Hex | None = None
+
+
+class SignedHandover(Record):
+    handover: Handover
+    signature: Hex
 
 
 class Spend(Record):
@@ -158,13 +211,38 @@ class Total(Record):
     members: list[Identifier]
 
 
-class Outcome(Record):
+class Conclusion(Record):
     verdict: Literal["Committed", "Discarded"]
     checkpoint: Cid
     """What the next round starts from."""
     reason: Reason = ""
+    model: Digest | None = None
+    """Of the model inside a sealed checkpoint."""
+
+    def conclusion(self) -> "Conclusion":
+        """The part that all honest hospitals reach to the bit. Their scores can differ with their processors."""
+        return Conclusion(verdict=self.verdict, checkpoint=self.checkpoint, reason=self.reason, model=self.model)
+
+
+class Closing(Conclusion):
+    """What a hospital made of an encrypted round's total."""
+
+    task: Identifier
+    round: Positive
+    hospital: Identifier
+    total: Cid
     validation: Score | None = None
-    milliseconds: Count
+
+
+class SignedClosing(Record):
+    closing: Closing
+    signature: Hex
+
+
+class Outcome(Conclusion):
+    validation: Score | None = None
+    closings: list[SignedClosing] = Field(default_factory=list)
+    milliseconds: Count = 0
 
 
 class Round(Record):

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from fedchain_chaincode import merit
+from fedchain_chaincode import merit, testimony
 from fedchain_chaincode.call import Call
 from fedchain_chaincode.records import (
     Cid,
@@ -16,7 +16,9 @@ from fedchain_chaincode.records import (
     Round,
     Score,
     Settlement,
+    SignedHandover,
     SignedReceipt,
+    SignedTesting,
     Standing,
     Submission,
     Tally,
@@ -70,7 +72,7 @@ class OpenRound(Call[Round]):
         require(standing.opened == standing.closed, f"round {standing.opened} is still open")
         require(self.number == standing.closed + 1, f"the next round is {standing.closed + 1}")
         require(self.number <= task.rounds, f"the task has only {task.rounds} rounds")
-        require(len(self.hospitals) >= task.min_hospitals, f"a round needs {task.min_hospitals} hospitals")
+        require(len(self.hospitals) >= task.quorum, f"a round needs {task.quorum} hospitals")
         newcomers = {member.hospital: member for member in self.newcomers}
         require(newcomers.keys() <= self.hospitals.keys(), "a newcomer must take part in the round")
         names = sorted(self.hospitals)
@@ -84,6 +86,28 @@ class OpenRound(Call[Round]):
         world.put(standing.model_copy(update={"opened": self.number}), self.task)
         opened = Round(task=self.task, number=self.number, checkpoint=standing.checkpoint, hospitals=self.hospitals)
         return world.put(opened, self.task, self.number)
+
+
+class ShareKey(Call[list[SignedHandover]]):
+    """The first handover fixes the task's key. Later ones pass it to newcomers, and one of another key is dropped."""
+
+    writer = "coordinator"
+
+    signed: SignedHandover
+
+    def run(self, world: World) -> list[SignedHandover]:
+        offered = self.signed.handover
+        require(world.get(Task, offered.task).min_group, "the task is not encrypted")
+        testimony.require_signed(world, offered.task, [(offered.sender, offered, self.signed.signature)])
+        readers = world.find_all(Member, [(offered.task, name) for name in offered.envelopes])
+        require(all(readers), "an envelope is for a hospital that is not a member")
+        recorded = world.under(SignedHandover, offered.task)
+        first = recorded[0].handover if recorded else offered
+        is_new = all(each.handover != offered for each in recorded)
+        if not is_new or (offered.key, offered.scheme_key) != (first.key, first.scheme_key):
+            return recorded
+        require(world.get(Standing, offered.task).phase == "Running", "the task has ended")
+        return [*recorded, world.put(self.signed, offered.task, len(recorded))]
 
 
 class SubmitModelUpdate(Call[Submission]):
@@ -135,7 +159,8 @@ class FixTotal(Call[Round]):
             require(current.total == total, f"round {self.number} already has another total")
             return current
         require(not current.outcome, f"round {self.number} is closed")
-        require(members, "a total needs at least one update")
+        fewest = world.get(Task, self.task).min_group or 1
+        require(len(members) >= fewest, f"a total needs at least {fewest} of the updates")
         return world.put(current.model_copy(update={"total": total}), self.task, self.number)
 
 
@@ -159,6 +184,8 @@ class EvaluateAndAggregate(Call[Standing]):
         else:
             require(self.outcome.checkpoint == current.checkpoint, "a discarded round keeps the earlier checkpoint")
             require(not self.outcome.validation, "a discarded round has no score")
+        if self.outcome.closings or (committed and world.get(Task, self.task).min_group):
+            testimony.require_majority(world, current, self.outcome)
         closed = world.put(current.model_copy(update={"outcome": self.outcome}), self.task, self.number)
         merit.count_round(world, closed)
         advance = {
@@ -166,6 +193,7 @@ class EvaluateAndAggregate(Call[Standing]):
             "committed": standing.committed + committed,
             "checkpoint": self.outcome.checkpoint,
             "validation": self.outcome.validation or standing.validation,
+            "model": self.outcome.model if committed else standing.model,
         }
         return world.put(standing.model_copy(update=advance), self.task)
 
@@ -176,18 +204,23 @@ class FinishTask(Call[Standing]):
     task: Identifier
     phase: Literal["Succeeded", "Failed", "Cancelled"]
     model: Digest | None = None
-    """Absent only if the store has lost it."""
+    """Absent only if the store has lost it, or no sealed checkpoint was committed."""
     reason: Reason = ""
     test: Score | None = None
+    testings: list[SignedTesting] = []  # noqa: RUF012
 
     def run(self, world: World) -> Standing:
         task, standing = world.get(Task, self.task), world.get(Standing, self.task)
         ending = {"phase": self.phase, "model": self.model, "reason": self.reason, "test": self.test}
-        ended = standing.model_copy(update=ending)
+        ended = standing.model_copy(update=ending | {"testings": self.testings})
         if standing.phase != "Running":
             require(standing == ended, "the task has ended")
             return standing
         require(standing.opened == standing.closed, f"round {standing.opened} is still open")
+        if task.min_group:
+            require(self.model == standing.model, "the model is not the one that the hospitals signed")
+            if task.test_set:
+                testimony.require_tested(world, ended)
         if self.phase == "Succeeded":
             require(self.model, "a task that succeeds has a model")
             require(standing.closed == task.rounds or standing.has_reached_target(task), "the task has rounds left")

@@ -3,19 +3,22 @@
 import os
 import sqlite3
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from filelock import FileLock
+
+from fedchain.blob import Blob
 from fedchain.errors import require_version
 
 
-def write_file(path: Path, content: bytes, mode: int = 0o666) -> None:
+def write_file(path: Path, content: bytes | Blob, mode: int = 0o666) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.draft")
     try:
         with open(draft, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            file.write(content)
+            file.writelines(content.chunks() if isinstance(content, Blob) else [content])
             file.flush()
             os.fsync(file.fileno())
         draft.replace(path)
@@ -28,6 +31,15 @@ def write_file(path: Path, content: bytes, mode: int = 0o666) -> None:
         os.close(folder)
 
 
+def kept_secret(path: Path, make: Callable[[], bytes]) -> bytes:
+    """Made once, whoever asks first, and never replaced."""
+    path.parent.mkdir(parents=True, exist_ok=True, mode=0o700)
+    with FileLock(path.with_name(f".{path.name}.lock")):
+        if not path.exists():
+            write_file(path, make(), mode=0o600)
+    return path.read_bytes()
+
+
 def open_database(path: Path, tables: str, version: int) -> sqlite3.Connection:
     """Open a SQLite file whose commits reach the disk. The caller keeps threads from using it at once."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -37,7 +49,8 @@ def open_database(path: Path, tables: str, version: int) -> sqlite3.Connection:
     with transaction(database):
         (found,) = database.execute("PRAGMA user_version").fetchone()
         if found == 0:
-            database.execute(tables)
+            for statement in tables.split(";"):
+                database.execute(statement)
             database.execute(f"PRAGMA user_version = {version}")
         else:
             require_version(found, version, str(path))

@@ -60,7 +60,7 @@ def test_a_running_network_gains_an_organisation_survives_restarts_and_settles_a
         assert task["refunded"]
 
     eventually(settled)
-    uploaded.kubectl("fedchain", "download", "study", "--out", tmp_path / "out")
+    uploaded.kubectl("fedchain", "download", "study", "--hospital=a", "--out", tmp_path / "out")
     result = json.loads((tmp_path / "out/result.json").read_text())
     assert 1_000_000 - result["refunded"] == 10 * sum(each["verdict"] == "Committed" for each in result["rounds"])
 
@@ -96,7 +96,7 @@ def test_a_consortium_can_point_at_a_network_and_a_node_that_already_run(uploade
     for zone in ("north", "south"):
         uploaded.patch(f"zone/{zone}", ledgerIdentitySecret=f"own-{zone}")
     uploaded.kubectl("wait", "task/study", "--for=condition=Succeeded", "--timeout=3m")
-    uploaded.kubectl("fedchain", "download", "study", "--out", tmp_path / "out")
+    uploaded.kubectl("fedchain", "download", "study", "--hospital=a", "--out", tmp_path / "out")
     run("fedchain", "audit", "verify", tmp_path / "out")
     assert json.loads(uploaded.kubectl("fedchain", "audit", "--consortium=elder", "-o", "json")) == []
     assert not uploaded.get("pods", "-l", f"{names.CONSORTIUM}=cardio")

@@ -111,7 +111,7 @@ def test_a_running_task_survives_suspension_deletions_and_the_operator(uploaded,
     uploaded.expect_training()
     assert uploaded.status()["startedAt"] == started
 
-    uploaded.kubectl("fedchain", "download", "study", "--out", tmp_path / "so-far")
+    uploaded.kubectl("fedchain", "download", "study", "--hospital=a", "--out", tmp_path / "so-far")
     rounds = json.loads((tmp_path / "so-far/result.json").read_text())["rounds"]
     assert [(each["round"], each["accepted"]) for each in rounds] == [
         (number + 1, ["a", "b", "c"]) for number in range(len(rounds))

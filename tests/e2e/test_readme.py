@@ -12,7 +12,8 @@ from tests.e2e.shell import attempt, run
 
 
 @pytest.mark.parametrize("embedded", [True, False], ids=["embedded", "fabric and ipfs"])
-def test_ecg_trains_in_pods(release, namespace, tmp_path, capsys, embedded):
+def test_ecg_trains_in_pods(release, namespace, tmp_path, capsys, monkeypatch, embedded):
+    monkeypatch.setenv("FEDCHAIN_STATE", str(tmp_path / "state"))
     if not embedded:
         release.require("peer", "orderer", "ipfs")
     records = SHARED / "mitdb" if (SHARED / "mitdb").is_dir() else samples.write_records(tmp_path / "records", 10, 1000)
@@ -27,6 +28,7 @@ def test_ecg_trains_in_pods(release, namespace, tmp_path, capsys, embedded):
         "--validation=0.05",
         "--epsilon=0.5",
         "--pool=5000",
+        f"--publisher-key={run('fedchain', 'keygen').strip()}",
         *(["--embedded"] if embedded else []),
         "--out",
         trial,
@@ -44,6 +46,7 @@ def test_ecg_trains_in_pods(release, namespace, tmp_path, capsys, embedded):
         print(f"\n{records.name}, on {'the embedded pair' if embedded else 'Fabric and IPFS'}: ", end="")
         print(f"first round {first_round.total_seconds():.1f} s after kubectl apply, ", end="")
         print(f"done after {(finished - applied).total_seconds():.1f} s, accuracy {status['accuracy']:.2%}")
+    assert (result["encryption"], "publisher's key" in status["openableBy"]) == ("BFV", True)
     assert [len(each["accepted"]) for each in result["rounds"]] == [5] * 40
     assert result["test"]["accuracy"] >= 0.948
     assert all(0.49 < each["epsilon"] <= 0.5 for each in result["hospitals"].values())
@@ -71,6 +74,13 @@ def test_ecg_trains_in_pods(release, namespace, tmp_path, capsys, embedded):
     assert [pod["status"]["containerStatuses"][0]["restartCount"] for pod in pods] == [0] * 5
     assert not any("projected" in volume for pod in namespace.get("pods") for volume in pod["spec"]["volumes"])
     assert len(namespace.get("deployments", "-l", "app.kubernetes.io/component=edge")) == 2
+
+    # Without the publisher's key it stays sealed, until a member opens it.
+    keyless = ["fedchain", "download", "ecg", "--state", tmp_path / "empty", "--out", tmp_path / "member"]
+    assert "the model is sealed" in attempt("kubectl", *keyless, "-n", namespace.name).stderr
+    assert not (tmp_path / "member/model.safetensors").exists()
+    namespace.kubectl(*keyless, "--hospital=hospital-2")
+    assert (tmp_path / "member/model.safetensors").read_bytes() == (tmp_path / "model/model.safetensors").read_bytes()
 
     # The model outlives every resource.
     namespace.kubectl("delete", "-f", manifest, "--cascade=foreground", "--timeout=2m")

@@ -1,5 +1,6 @@
 """A model between rounds, and as users take it away."""
 
+import hashlib
 import math
 from dataclasses import dataclass, field
 from typing import Self
@@ -48,34 +49,33 @@ class _Header(Model):
     stamp: Stamp
 
 
-def pack_total(encoded: bytes, stamp: Stamp) -> bytes:
-    return tensors.pack({"total": np.frombuffer(encoded, np.uint8)}, stamp)
-
-
-def unpack_total(content: bytes) -> bytes:
-    return tensors.unpack(content, Stamp, "the round's total")[0]["total"].tobytes()
-
-
 @dataclass(frozen=True)
 class Checkpoint:
     card: Card
     weights: Array
     state: dict[str, Array] = field(default_factory=dict)
     """The strategy's own."""
+    scales: Array | None = None
+    """Of compressed updates."""
 
     def pack(self, stamp: Stamp) -> bytes:
-        return tensors.pack({"weights": self.weights, **self.state}, _Header(card=self.card, stamp=stamp))
+        arrays = {"weights": self.weights, **self.state} | ({} if self.scales is None else {"scales": self.scales})
+        return tensors.pack(arrays, _Header(card=self.card, stamp=stamp))
 
     @classmethod
     def unpack(cls, content: bytes) -> Self:
         arrays, header = tensors.unpack(content, _Header, "the checkpoint")
-        return cls(header.card, arrays.pop("weights"), arrays)
+        weights, scales = arrays.pop("weights"), arrays.pop("scales", None)
+        return cls(header.card, weights, arrays, scales)
 
     def export(self) -> bytes:
         """`model.safetensors`: a PyTorch state dict, with the card in its metadata."""
         ends = np.cumsum([math.prod(shape) for _, shape in self.card.shapes])
         parts = zip(self.card.shapes, np.split(self.weights, ends[:-1]), strict=True)
         return tensors.pack({name: part.reshape(shape) for (name, shape), part in parts}, self.card)
+
+    def model_digest(self) -> str:
+        return hashlib.sha256(self.export()).hexdigest()
 
     @classmethod
     def from_export(cls, content: bytes, what: str) -> Self:

@@ -1,14 +1,28 @@
 """A round's fourth step. It is pure, so whoever runs it gets the same bits."""
 
-from dataclasses import dataclass
-from fractions import Fraction
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
+from fedchain.aggregation.carriers.base import Carrier
 from fedchain.aggregation.checkpoint import Checkpoint
-from fedchain.aggregation.encoding import Encoding
+from fedchain.aggregation.encoding import BadUpdate
+from fedchain.aggregation.quantising import Quantiser
 from fedchain.aggregation.strategies import STRATEGIES
+from fedchain.api.base import Model
 from fedchain.api.task import StrategySpec
+from fedchain.blob import Blob
+
+# float32's own error in a norm.
+_SLACK = 1.01
+
+
+class Group(Model):
+    """Who is in a total."""
+
+    members: int
+    examples: int
 
 
 @dataclass(frozen=True)
@@ -17,9 +31,17 @@ class Discard:
 
 
 def close_round(
-    checkpoint: Checkpoint, total: bytes, share: Fraction, encoding: Encoding, strategy: StrategySpec
+    checkpoint: Checkpoint, total: Blob, group: Group, carrier: Carrier[Any], strategy: StrategySpec
 ) -> Checkpoint | Discard:
-    following = STRATEGIES[strategy.name](checkpoint, encoding.decode(total, share), strategy)
+    quantiser = Quantiser(carrier.encoding, checkpoint.scales)
+    try:
+        mean = quantiser.mean(carrier.decode(total, group.members), group.members, group.examples)
+    except BadUpdate as error:
+        return Discard(f"the total is garbage: {error}")
+    # Each hospital keeps its update within the bound, so their mean can pass it only by rounding.
+    if np.linalg.norm(mean.update) > _SLACK * quantiser.most_norm + mean.rounding:
+        return Discard("the total is garbage: its norm passes the public bound")
+    following = STRATEGIES[strategy.name](checkpoint, mean.update, strategy)
     if not np.isfinite(following.weights).all():
         return Discard("the new weights are not finite")
-    return following
+    return replace(following, scales=mean.scales)

@@ -1,96 +1,88 @@
-"""How updates travel: encode at the hospital, add at the aggregators, decode when the round closes."""
+"""The public terms of a round's updates. Each update and each sum begins with them, under its sender's signature."""
 
-from dataclasses import dataclass
-from fractions import Fraction
-from typing import Protocol
+import math
+from collections.abc import Iterable
+from typing import Literal
 
-import numpy as np
-import safetensors.numpy
-from safetensors import SafetensorError
+from pydantic import Field, ValidationError
 
+from fedchain.aggregation.headroom import full_width
+from fedchain.api.base import Model
+from fedchain.api.task import Compression, Scheme
 from fedchain.errors import FedChainError
-from fedchain.tensors import Array
+
+# Compressed weights share a scale with their neighbours.
+BLOCK = 256
 
 
 class BadUpdate(FedChainError):
-    """An update that cannot be encoded or added."""
+    """An update or a sum that cannot be encoded, added or decoded."""
 
 
-class Sum(Protocol):
-    def add(self, encoded: bytes, share: Fraction) -> None:
-        """Add an update, or another sum, that carries `share` of the round's weight. A bad one changes nothing."""
+class Reach(Model):
+    """How far an honest update can go. It follows from the task's settings."""
 
-    def encoded(self) -> bytes: ...
-
-
-class Encoding(Protocol):
-    @property
-    def max_bytes(self) -> int: ...
-
-    def encode(self, update: Array, share: Fraction) -> bytes:
-        """Weigh an update by the hospital's share of the round's examples, so that aggregators need only add."""
-
-    def new_sum(self) -> Sum: ...
-
-    def decode(self, total: bytes, share: Fraction) -> Array:
-        """The weighted mean of the updates in a total that carries `share` of the round's weight."""
+    move: float = Field(gt=0)
+    """For one weight."""
+    norm: float = Field(gt=0)
 
 
-# The furthest that one round may move one weight. Shares add up to 1, so a total stays within 2**30.
-MAX_MOVE = 64
-_SCALE = 2**30 // MAX_MOVE
-
-
-@dataclass(frozen=True)
-class Plain:
-    """Unencrypted 32-bit fixed point. Integer sums are exact, so neither order nor zones can change a total."""
-
-    size: int
+class Encoding(Model):
+    version: Literal[1] = 1
+    task: str
+    round: int
+    scheme: Scheme
+    key: str | None
+    """The fingerprint of the task's key."""
+    size: int = Field(gt=0)
+    """The model's number of weights."""
+    hospitals: int = Field(gt=0)
+    """How many were picked, which decides the room for carries and noise."""
+    largest: int = Field(gt=0)
+    """The most examples at any of them. The others scale their updates down, so that aggregators need only add."""
+    reach: Reach
+    compression: Compression = Compression()
 
     @property
-    def max_bytes(self) -> int:
-        return 4 * self.size + 256
+    def limit(self) -> int:
+        """The largest code that one hospital sends."""
+        if bits := self.compression.bits:
+            return (1 << bits - 1) - 1
+        return ((1 << full_width(self.hospitals) - 1) - 1) // self.hospitals
 
-    def encode(self, update: Array, share: Fraction) -> bytes:
-        if not np.abs(update).max() <= MAX_MOVE:
-            raise BadUpdate("training diverged; lower training.learningRate")
-        values = np.rint(update * np.float32(share * _SCALE)).astype(np.int32)
-        return _write(values.clip(-_limit(share), _limit(share), out=values))
+    @property
+    def width(self) -> int:
+        """The bits that hold any sum of codes."""
+        return (self.hospitals * self.limit).bit_length() + 1
 
-    def new_sum(self) -> Sum:
-        return _PlainSum(np.zeros(self.size, np.int32))
+    @property
+    def blocks(self) -> int:
+        return math.ceil(self.size / BLOCK)
 
-    def decode(self, total: bytes, share: Fraction) -> Array:
-        return _read(total, self.size).astype(np.float32) * np.float32(1 / (share * _SCALE))
+    @property
+    def sent(self) -> int:
+        """How many weights an update carries."""
+        return math.ceil(self.size * self.compression.keep)
 
+    @property
+    def codes(self) -> int:
+        """The weights, and then a vote on each block's next scale."""
+        return self.sent + (self.blocks if self.compression.bits else 0)
 
-@dataclass(frozen=True)
-class _PlainSum:
-    values: Array
+    def ceiling(self, examples: Iterable[int]) -> int:
+        """The largest code in a sum from hospitals of these sizes."""
+        return sum(self.limit if self.compression.bits else -(-self.limit * each // self.largest) for each in examples)
 
-    def add(self, encoded: bytes, share: Fraction) -> None:
-        values = _read(encoded, len(self.values))
-        if max(-int(values.min()), int(values.max())) > _limit(share):
-            raise BadUpdate("it holds a value beyond its sender's share")
-        np.add(self.values, values, out=self.values)
+    def header(self) -> bytes:
+        return self.model_dump_json().encode()
 
-    def encoded(self) -> bytes:
-        return _write(self.values)
-
-
-def _limit(share: Fraction) -> int:
-    return int(share * MAX_MOVE * _SCALE)
-
-
-def _write(values: Array) -> bytes:
-    return safetensors.numpy.save({"plain-v1": values})
-
-
-def _read(encoded: bytes, size: int) -> Array:
-    try:
-        values = safetensors.numpy.load(encoded)["plain-v1"]
-    except (SafetensorError, KeyError):
-        raise BadUpdate("it is not a plain update") from None
-    if values.dtype != np.int32 or values.shape != (size,):
-        raise BadUpdate("it does not have the model's shape")
-    return values
+    def require_header(self, header: bytes) -> None:
+        if header == self.header():
+            return
+        try:
+            stated = Encoding.model_validate_json(header)
+        except ValidationError:
+            raise BadUpdate("it does not begin with an update's header") from None
+        words = {"task": "task", "round": "round", "scheme": "scheme", "key": "key", "size": "shape"}
+        other = next((word for name, word in words.items() if getattr(stated, name) != getattr(self, name)), "scale")
+        raise BadUpdate(f"its header names another {other}")

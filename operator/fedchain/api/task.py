@@ -15,6 +15,8 @@ from fedchain.api.source import Source
 from fedchain.api.status import Column, Status, condition_column
 
 MAX_CLASSES = 1000
+MAX_HOSPITALS = 100_000
+Scheme = Literal["BFV", "CKKS", "None"]
 ModelName = Literal["ecg", "linear", "mlp"]
 Phase = Literal["Pending", "Running", "Suspended", "Succeeded", "Failed", "Cancelled"]
 ENDINGS = ("Succeeded", "Failed", "Cancelled")
@@ -39,18 +41,54 @@ class Training(Model):
 
 
 class StrategySpec(Model):
-    name: Literal["FedAvg", "FedAvgM"] = "FedAvgM"
+    name: Literal["FedAvg", "FedAvgM", "Median", "TrimmedMean", "MultiKrum"] = "FedAvgM"
     momentum: Annotated[float, Field(ge=0, lt=1)] | None = None
     """FedAvgM's share of the last round's movement that is kept. Default: 0.7."""
+    trim: Annotated[float, Field(gt=0, lt=0.5)] | None = None
+    """The share of the hospitals that TrimmedMean leaves out at each end. Default: 0.3."""
+    faulty: Annotated[int, Field(ge=0, le=MAX_HOSPITALS)] | None = None
+    """How many of n updates MultiKrum leaves out. Default, and at most: (n - 3) / 2."""
 
-    rules = (Rule("self.name == 'FedAvgM' || !has(self.momentum)", "momentum applies only to FedAvgM"),)
+    rules = tuple(
+        Rule(f"self.name in {list(names)} || !has(self.{field})", f"{field} applies only to {', '.join(names)}")
+        for field, names in {"momentum": ["FedAvgM"], "trim": ["TrimmedMean"], "faulty": ["MultiKrum"]}.items()
+    )
 
 
 class Encryption(Model):
-    scheme: Literal["None", "BFV", "CKKS"] = "None"
-    """With `None`, the edge sees each hospital's (differentially private) update."""
+    scheme: Scheme = "BFV"
+    """With `None`, the edge sees each hospital's (differentially private) update, and the coordinator the model."""
+    min_group: int = Field(default=3, ge=2, le=MAX_HOSPITALS)
+    """The fewest updates in a total that hospitals open. With 2, each can work out the other's."""
+    publisher_key: Annotated[str, Field(pattern="^[A-Za-z0-9+/]{43}=$", max_length=44)] | None = None
+    """What `fedchain keygen` prints. Without it, only the member hospitals can open the model."""
 
-    rules = (Rule("self.scheme == 'None'", "the schemes BFV and CKKS are not available yet: use None"),)
+    rules = (Rule("self.scheme != 'None' || !has(self.publisherKey)", "publisherKey applies only with encryption"),)
+
+    @property
+    def is_on(self) -> bool:
+        return self.scheme != "None"
+
+    @property
+    def openable_by(self) -> str:
+        if not self.is_on:
+            return "anyone who can read the store, as the task is not encrypted"
+        if self.publisher_key:
+            return "the member hospitals, and whoever holds the publisher's key"
+        return "only the member hospitals, as the task has no encryption.publisherKey"
+
+
+class Compression(Model):
+    """What an update leaves out stays at the hospital, and is added to its next one."""
+
+    bits: Literal[8, 4] | None = None
+    """For each weight. Default: full precision."""
+    keep: float = Field(default=1.0, ge=0.01, le=1)
+    """The share of the weights that each round sends, in turns."""
+
+    @property
+    def is_on(self) -> bool:
+        return bool(self.bits) or self.keep < 1
 
 
 class RewardWeights(Model):
@@ -59,7 +97,7 @@ class RewardWeights(Model):
     examples: int = Field(default=40, ge=0, le=1_000_000)
     """Examples in accepted updates."""
     improvement: int = Field(default=40, ge=0, le=1_000_000)
-    """The fall in validation loss that a hospital's updates caused. Needs a validation set."""
+    """The fall in validation loss that a hospital's updates caused. Needs a validation set, and no encryption."""
     rounds: int = Field(default=20, ge=0, le=1_000_000)
     """Committed rounds taken part in."""
 
@@ -73,7 +111,7 @@ class Rewards(Model):
 
 
 class Evaluation(Model):
-    """The publisher's own non-private data, which is sent to the coordinator."""
+    """The publisher's own non-private data, which is sent to the coordinator and, under encryption, the hospitals."""
 
     validation: Source | None = None
     """Scored after every round; also gives a Table's scaling."""
@@ -92,8 +130,12 @@ class TaskSpec(Model):
     """Every hospital of the consortium that offers this dataset is asked."""
     hospital_selector: Selector | None = None
     """Narrows the hospitals by their labels."""
-    min_hospitals: Annotated[int, Field(ge=1, le=100_000)] | None = None
-    """How many must accept before a round opens. Default: all that are selected when the task starts."""
+    min_hospitals: Annotated[int, Field(ge=1, le=MAX_HOSPITALS)] | None = None
+    """How many must accept before the task starts. Default: all that are selected."""
+    quorum: Annotated[int, Field(ge=1, le=MAX_HOSPITALS)] | None = None
+    """How many a round needs. Default: `encryption.minGroup` or, unencrypted, `minHospitals` up to 3."""
+    deadline_seconds: int = Field(default=3600, ge=1, le=7 * 86400)
+    """How long each step of a round waits for a hospital. One that is not connected gets at most 20 seconds."""
     model: ModelSpec
     classes: Annotated[list[Text], Field(min_length=2, max_length=MAX_CLASSES)] | None = None
     """A Table's classes. Default: those in the evaluation data. Quote `"N"`, `"No"` and numbers."""
@@ -104,6 +146,7 @@ class TaskSpec(Model):
     strategy: StrategySpec = StrategySpec()
     privacy: Privacy = Privacy()
     encryption: Encryption = Encryption()
+    compression: Compression = Compression()
     rewards: Rewards | None = None
     evaluation: Evaluation | None = None
     """Without it, each hospital holds out a tenth of its data and releases one noised score at the end."""
@@ -119,11 +162,28 @@ class TaskSpec(Model):
         ),
         Rule(
             "!has(self.rewards) || self.rewards.weights.examples + self.rewards.weights.rounds > 0"
-            " || (has(self.evaluation) && has(self.evaluation.validation))",
-            "rewards that follow improvement alone need evaluation.validation",
+            " || (has(self.evaluation) && has(self.evaluation.validation) && self.encryption.scheme == 'None')",
+            "rewards that follow improvement alone need evaluation.validation and encryption.scheme: None",
+        ),
+        Rule(
+            "self.encryption.scheme == 'None' || !(self.strategy.name in ['Median', 'TrimmedMean', 'MultiKrum'])",
+            "Median, TrimmedMean and MultiKrum compare single updates, which encryption hides: "
+            "choose a strategy that needs only the sum, such as FedAvgM, or set encryption.scheme: None",
+        ),
+        Rule(
+            "self.encryption.scheme == 'None' || !has(self.quorum) || self.quorum >= self.encryption.minGroup",
+            "quorum cannot be below encryption.minGroup",
         ),
         Rule("self.privacy.enabled || !has(self.training.clipNorm)", "training.clipNorm applies only with privacy"),
     )
+
+    def needed_to_start(self, selected: int) -> int:
+        return max(self.min_hospitals or selected, self.needed_in_a_round(selected))
+
+    def needed_in_a_round(self, selected: int) -> int:
+        if self.encryption.is_on:
+            return self.quorum or self.encryption.min_group
+        return self.quorum or max(1, min(3, self.min_hospitals or selected))
 
     def fixed(self) -> "TaskSpec":
         """The part that is settled when the task starts."""
@@ -144,6 +204,8 @@ class TaskStatus(Status):
     """The CID of the newest committed checkpoint."""
     started_at: str | None = None
     """When the first round opened."""
+    openable_by: str | None = None
+    """Who can open the model."""
 
 
 def _fixed_once_started(field: str) -> Rule:

@@ -23,7 +23,7 @@ RESULT_FILE = "result.json"
 MODEL_FILE = "model.safetensors"
 AUDIT_FOLDER = "audit"
 HISTORY_FILE = f"{AUDIT_FOLDER}/ledger.json"
-CHECKPOINT_FILE = f"{AUDIT_FOLDER}/checkpoint.safetensors"
+CHECKPOINT_FILE = f"{AUDIT_FOLDER}/checkpoint"
 SEAL_FILE = f"{AUDIT_FOLDER}/seal.json"
 # In the order in which they are written: the result says whose the rest is.
 FILES = (RESULT_FILE, MODEL_FILE, HISTORY_FILE, CHECKPOINT_FILE, SEAL_FILE)
@@ -47,22 +47,29 @@ class Seal(Record):
 
 
 async def gather(task: Task, ledger: Ledger, store: Store, coordinator: Credentials) -> dict[str, bytes]:
-    """The result and the newest committed model and, once the task is settled, the audit bundle."""
+    """The result and the newest committed model and, once the task is settled, the audit bundle.
+
+    In place of an encrypted task's model come its history and its sealed checkpoint, from which a key can make it.
+    """
     standing = await ledger.call(GetStanding(task=task.uid))
     while True:
         try:
-            content = await asyncio.to_thread(store.get, standing.checkpoint)
+            content = await asyncio.to_thread(lambda: store.get(standing.checkpoint).read())  # noqa: B023
             break
         except StoreError:
             # A running task may have moved on, and let this checkpoint go.
             earlier, standing = standing, await ledger.call(GetStanding(task=task.uid))
             if standing.checkpoint == earlier.checkpoint:
                 raise
-    checkpoint, history = Checkpoint.unpack(content), await History.read(ledger, task, standing)
-    result = Result.of(history, checkpoint.card.data.classes)
-    files = {RESULT_FILE: result.model_dump_json(indent=1).encode() + b"\n"}
-    if standing.committed:
-        files[MODEL_FILE] = checkpoint.export()
+    history = await History.read(ledger, task, standing)
+    files = {RESULT_FILE: Result.of(history).model_dump_json(indent=1).encode() + b"\n"}
+    if standing.committed and not task.min_group:
+        files[MODEL_FILE] = Checkpoint.unpack(content).export()
+    if history.settlement or task.min_group:
+        files |= {
+            HISTORY_FILE: history.model_dump_json(indent=1, exclude_none=True).encode() + b"\n",
+            CHECKPOINT_FILE: content,
+        }
     if not history.settlement:
         return files
     seal = Seal(
@@ -70,11 +77,7 @@ async def gather(task: Task, ledger: Ledger, store: Store, coordinator: Credenti
         certificate=coordinator.certificate.decode(),
         signature=sign(load_key(coordinator.key), Sealed.of(history)),
     )
-    return files | {
-        HISTORY_FILE: history.model_dump_json(indent=1, exclude_none=True).encode() + b"\n",
-        CHECKPOINT_FILE: content,
-        SEAL_FILE: seal.model_dump_json(indent=1).encode() + b"\n",
-    }
+    return files | {SEAL_FILE: seal.model_dump_json(indent=1).encode() + b"\n"}
 
 
 def result_in(files: dict[str, bytes]) -> Result:

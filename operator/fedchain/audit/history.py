@@ -7,7 +7,7 @@ from fedchain.api.task import TaskSpec
 from fedchain.errors import FedChainError
 from fedchain.ledger.base import Ledger
 from fedchain_chaincode import queries
-from fedchain_chaincode.records import Member, Record, Round, Settlement, Standing, Submission, Task
+from fedchain_chaincode.records import Member, Record, Round, Settlement, SignedHandover, Standing, Submission, Task
 
 
 class History(Record):
@@ -15,6 +15,7 @@ class History(Record):
     task: Task
     standing: Standing
     members: list[Member]
+    handovers: list[SignedHandover]
     rounds: list[Round]
     submissions: list[Submission]
     settlement: Settlement | None = None
@@ -30,6 +31,7 @@ class History(Record):
             submissions=[
                 each for each in await ledger.all(queries.ListSubmissions(task=uid)) if each.round <= standing.closed
             ],
+            handovers=await ledger.all(queries.ListHandovers(task=uid)),
             members=await ledger.all(queries.ListMembers(task=uid)),
             settlement=await ledger.call(queries.FindSettlement(task=uid)) if standing.settled else None,
         )

@@ -5,6 +5,7 @@ from typing import Literal, Self
 
 from fedchain.api.base import Model
 from fedchain.api.privacy import Unit
+from fedchain.api.task import Scheme
 from fedchain.audit.history import History, spec_of
 from fedchain.learning.scores import Figures
 from fedchain_chaincode.records import Member, Phase, Receipt, Settlement, Task, Weights
@@ -52,6 +53,8 @@ class RewardsResult(Model):
             cause = (
                 "No hospital lowered the validation loss"
                 if measured
+                else "Encryption hides each hospital's improvement"
+                if task.min_group
                 else "Improvement could not be measured for single hospitals"
             )
             fate = "its weight went to the other measures" if any(settlement.payouts.values()) else "nothing was earned"
@@ -68,6 +71,8 @@ class Result(Model):
     model: str
     classes: list[str]
     privacy_unit: Unit | None
+    encryption: Scheme
+    openable_by: str
     rounds: list[RoundResult]
     hospitals: dict[str, HospitalResult]
     rewards: RewardsResult | None
@@ -75,8 +80,9 @@ class Result(Model):
     test: Figures | None
 
     @classmethod
-    def of(cls, history: History, classes: list[str]) -> Self:
+    def of(cls, history: History) -> Self:
         task, standing, settlement, spec = history.task, history.standing, history.settlement, spec_of(history.task)
+        classes = task.classes
         receipts: dict[str, Receipt] = {}
         rejected: dict[int, dict[str, str]] = defaultdict(dict)
         for submission in history.submissions:
@@ -106,6 +112,8 @@ class Result(Model):
             model=spec.model.name,
             classes=classes,
             privacy_unit=spec.privacy.unit if spec.privacy.enabled else None,
+            encryption=spec.encryption.scheme,
+            openable_by=spec.encryption.openable_by,
             rounds=rounds,
             hospitals={
                 each.hospital: HospitalResult.of(each, receipts.get(each.hospital), payouts.get(each.hospital, 0))

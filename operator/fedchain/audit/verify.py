@@ -14,6 +14,7 @@ from fedchain.aggregation.checkpoint import Checkpoint
 from fedchain.audit import bundle
 from fedchain.audit.history import History
 from fedchain.audit.result import Result
+from fedchain.blob import Blob
 from fedchain.errors import FedChainError, listing
 from fedchain.identity.authority import fingerprint, has_issued
 from fedchain.identity.credentials import Identity, Role
@@ -26,6 +27,12 @@ from fedchain_chaincode.signatures import is_signed_by
 from fedchain_chaincode.world import Refused, require
 
 M = TypeVar("M", bound=BaseModel)
+_UNFINISHED = "; only a task that has ended has an audit bundle"
+_HINTS = {
+    bundle.HISTORY_FILE: _UNFINISHED,
+    bundle.SEAL_FILE: _UNFINISHED,
+    bundle.MODEL_FILE: f"; if it is sealed, use fedchain unseal, or check the folder {bundle.AUDIT_FOLDER} alone",
+}
 
 
 @dataclass(frozen=True)
@@ -42,16 +49,15 @@ class Audit:
         self._whole = (folder / bundle.AUDIT_FOLDER).exists() or not (folder / Path(bundle.HISTORY_FILE).name).exists()
         self.history = self._parse(History, bundle.HISTORY_FILE)
 
-    def _read(self, name: str) -> bytes:
+    def read(self, name: str) -> bytes:
         path = self._folder / (name if self._whole else Path(name).name)
         if not path.is_file():
-            unfinished = "; only a task that has ended has an audit bundle" if name == bundle.HISTORY_FILE else ""
-            raise FedChainError(f"{path} is missing{unfinished}")
+            raise FedChainError(f"{path} is missing{_HINTS.get(name, '')}")
         return path.read_bytes()
 
     def _parse(self, kind: type[M], name: str) -> M:
         try:
-            return kind.model_validate_json(self._read(name))
+            return kind.model_validate_json(self.read(name))
         except ValidationError as error:
             first = error.errors()[0]
             raise FedChainError(f"{name} is damaged: {'.'.join(map(str, first['loc']))}: {first['msg']}") from None
@@ -114,6 +120,7 @@ class Audit:
         for submission in history.submissions:
             submissions[submission.round].append(submission)
         waiting = {each.hospital: each for each in history.members}
+        handovers, shared = list(history.handovers), []
         ledger.call(t.CreateTrainingTask(task=history.task))
         for number, stated in enumerate(history.rounds, 1):
             require(stated.number == number, f"round {stated.number} stands where round {number} should")
@@ -122,6 +129,12 @@ class Audit:
                 opened = ledger.call(
                     t.OpenRound(task=uid, number=number, hospitals=stated.hospitals, newcomers=newcomers)
                 )
+                # A handover needs only that its readers are members by then.
+                while handovers and not waiting.keys() & {
+                    handovers[0].handover.sender,
+                    *handovers[0].handover.envelopes,
+                }:
+                    shared = ledger.call(t.ShareKey(signed=handovers.pop(0)))
                 require(opened.checkpoint == stated.checkpoint, "it does not start from the last round's checkpoint")
                 for submission in submissions.pop(number, ()):
                     recorded = ledger.call(t.SubmitModelUpdate(submission=submission), submission.zone)
@@ -136,31 +149,35 @@ class Audit:
         end = history.standing
         require(len(history.rounds) == end.closed and not submissions, f"round {len(history.rounds) + 1} is missing")
         require(not waiting, f"{listing(waiting)} took part in no round")
+        require(shared == history.handovers, "the handovers are not all of one key")
         if end.phase == "Running":
             raise Refused("the task has not ended")
-        ledger.call(t.FinishTask(task=uid, phase=end.phase, model=end.model, reason=end.reason, test=end.test))
+        ledger.call(
+            t.FinishTask(
+                task=uid, phase=end.phase, model=end.model, reason=end.reason, test=end.test, testings=end.testings
+            )
+        )
         settlement = ledger.call(t.DistributeReward(task=uid))
         require(ledger.call(GetStanding(task=uid)) == end, "the task's end does not follow from its rounds")
         return settlement
 
     def _rounds(self) -> str:
         assert self._replayed
-        return f"{len(self.history.rounds):,} in one chain, from {self.history.task.initial_checkpoint}"
-
-    def _checkpoint(self) -> Checkpoint:
-        content = self._read(bundle.CHECKPOINT_FILE)
-        require(
-            cid_of(content) == self.history.standing.checkpoint, f"{bundle.CHECKPOINT_FILE} is not the last round's"
-        )
-        return Checkpoint.unpack(content)
+        signed = ", each commit signed by a majority of its members" if self.history.task.min_group else ""
+        return f"{len(self.history.rounds):,} in one chain, from {self.history.task.initial_checkpoint}{signed}"
 
     def _model(self) -> str:
-        standing = self.history.standing
-        digests = {"the last checkpoint": hashlib.sha256(self._checkpoint().export()).hexdigest()}
+        standing, content = self.history.standing, self.read(bundle.CHECKPOINT_FILE)
+        require(cid_of(Blob(content)) == standing.checkpoint, f"{bundle.CHECKPOINT_FILE} is not the last round's")
+        # A sealed checkpoint is tied to its model by the signatures that the rounds' check has verified.
+        is_plain = not self.history.task.min_group
+        digests = {"the last checkpoint": Checkpoint.unpack(content).model_digest()} if is_plain else {}
         if (self._whole and standing.committed) or (self._folder / bundle.MODEL_FILE).exists():
-            digests[bundle.MODEL_FILE] = hashlib.sha256(self._read(bundle.MODEL_FILE)).hexdigest()
+            digests[bundle.MODEL_FILE] = hashlib.sha256(self.read(bundle.MODEL_FILE)).hexdigest()
         for what, digest in digests.items():
             require(digest == standing.model, f"{what} is not the model that the ledger names")
+        if not standing.model:
+            return "no round was committed"
         return f"SHA-256 {standing.model}" + (
             "" if bundle.MODEL_FILE in digests else f"; there is no {bundle.MODEL_FILE} here to check"
         )
@@ -184,7 +201,7 @@ class Audit:
 
     def _result(self) -> str:
         stated = self._parse(Result, bundle.RESULT_FILE).plain()
-        derived = Result.of(self.history, self._checkpoint().card.data.classes).plain()
+        derived = Result.of(self.history).plain()
         differing = [field for field in stated | derived if stated.get(field) != derived.get(field)]
         require(not differing, f"{bundle.RESULT_FILE} differs from the history in {listing(differing)}")
         return f"{bundle.RESULT_FILE} follows from the history"

@@ -92,6 +92,13 @@ def inspect(source: "Source", as_json: bool) -> None:
 @click.option("--unit", type=click.Choice(["Patient", "Example"]), help="[default: Patient, or Example for WFDB]")
 @click.option("--pool", type=int, help="Rewards to share out.")
 @click.option(
+    "--encryption",
+    "scheme",
+    type=click.Choice(["BFV", "CKKS", "None"]),
+    help="[default: BFV, or None for one hospital]",
+)
+@click.option("--publisher-key", help="What fedchain keygen prints, so that you can open the model on a cluster.")
+@click.option(
     "--embedded", is_flag=True, help="On a cluster too, use the embedded ledger and store, not Fabric and IPFS."
 )
 def split(
@@ -109,6 +116,8 @@ def split(
     epsilon: float,
     unit: str | None,
     pool: int | None,
+    scheme: str | None,
+    publisher_key: str | None,
     embedded: bool,
 ) -> None:
     """Deal a public dataset to trial hospitals, and write manifests that train on it."""
@@ -125,6 +134,9 @@ def split(
         "privacy": privacy,
     }
     task |= {} if pool is None else {"rewards": {"pool": pool}}
+    encryption: dict[str, Any] = {"scheme": scheme or ("BFV" if hospitals > 1 else "None")}
+    encryption |= {"minGroup": 2} if hospitals == 2 and scheme != "None" else {}
+    task["encryption"] = encryption | ({"publisherKey": publisher_key} if publisher_key else {})
     examples = read(Path(source.path), source)
     dealt = deal(examples, hospitals, validation, test, hold_out, seed)
     write_trial(out, Trial(name or ("table" if is_table else "ecg"), zones, task, embedded), examples, dealt, source)

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import click
 
-from fedchain.cli.kubectl import CONSORTIUM, Kubectl, with_kubectl
+from fedchain.cli.kubectl import CONSORTIUM, IMAGE, Kubectl, with_kubectl
+from fedchain.cli.options import KEY, STATE
+from fedchain.errors import FedChainError
 
 
 @click.command()
@@ -12,18 +14,44 @@ from fedchain.cli.kubectl import CONSORTIUM, Kubectl, with_kubectl
 @click.option(
     "--out", type=click.Path(file_okay=False, path_type=Path), help="[default: a folder named after the task]"
 )
+@KEY
+@STATE
+@click.option("--hospital", help="Open the model as this member, with the key on its state volume.")
+@IMAGE
 @CONSORTIUM
 @with_kubectl
-def download(kubectl: Kubectl, task: str, out: Path | None, consortium: str | None) -> None:
+def download(
+    kubectl: Kubectl,
+    task: str,
+    out: Path | None,
+    key: Path | None,
+    state: Path,
+    hospital: str | None,
+    image: str | None,
+    consortium: str | None,
+) -> None:
     """Save a task's newest model, its result and its audit bundle. This works after the task is deleted, too."""
-    from fedchain.audit import bundle
+    from fedchain.audit import bundle, unsealing
     from fedchain.cli import errands
+    from fedchain.cli.member import borrow_key
     from fedchain.cli.summary import summary
+    from fedchain.identity.envelope import Opener, openers_in
 
+    if key and hospital:
+        raise click.UsageError("give either --key or --hospital")
+    openers = [Opener.read(key)] if key else openers_in(state)
     consortium, known_as = errands.locate(kubectl, task, consortium)
     files = errands.send(kubectl, consortium, download=known_as)
     result = bundle.result_in(files)
     folder = out or Path(result.task)
     bundle.require_room(folder, result.uid)
+    files, locked = unsealing.with_model(
+        files,
+        lambda history: (
+            borrow_key(kubectl, hospital, image, history) if hospital else unsealing.task_key(history, openers)
+        ),
+    )
     bundle.save(folder, files)
-    click.echo(summary(result, folder))
+    click.echo(summary(result, folder, bundle.MODEL_FILE in files))
+    if locked:
+        raise FedChainError(f"{unsealing.no_key(locked, key or state)}, which on a cluster is --hospital NAME")

@@ -14,6 +14,7 @@ import click
 from fedchain.errors import FedChainError
 
 CONSORTIUM = click.option("--consortium", help="Where the namespace has several, and no task tells which.")
+IMAGE = click.option("--image", help="For the Pod that reaches the volume.  [default: the operator's]")
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from fedchain.cli.options import STATE
+
 
 @click.command()
 @click.argument("manifest", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
@@ -13,15 +15,10 @@ import click
     type=click.Path(file_okay=False, path_type=Path),
     help="For the model and the result. Use it again to resume.",
 )
-@click.option(
-    "--state",
-    envvar="FEDCHAIN_STATE",
-    type=click.Path(file_okay=False, path_type=Path),
-    help="For the hospitals' keys and privacy spend.  [default: your data folder]",
-)
+@STATE
 @click.option("--task", "task_name", help="Which TrainingTask, if the manifests hold several.")
 @click.option("--cancel", is_flag=True, help="End the stopped task in --out, and pay for the rounds that it committed.")
-def run(manifest: tuple[Path, ...], out: Path, state: Path | None, task_name: str | None, cancel: bool) -> None:
+def run(manifest: tuple[Path, ...], out: Path, state: Path, task_name: str | None, cancel: bool) -> None:
     """Train on this machine, with every part in a process of its own."""
     from fedchain.local.processes import warm_up
 
@@ -29,23 +26,20 @@ def run(manifest: tuple[Path, ...], out: Path, state: Path | None, task_name: st
 
     import asyncio
 
-    from platformdirs import user_data_path
-
     from fedchain.api.manifests import load
+    from fedchain.audit.bundle import MODEL_FILE
     from fedchain.cli.summary import ProgressLines, summary
     from fedchain.local.folder import RunFolder
     from fedchain.local.run import LocalRun, choose_task
 
     manifests = load(manifest)
     task = choose_task(manifests, task_name)
-    local = LocalRun(
-        manifests, task, RunFolder(out), state or user_data_path("fedchain"), ProgressLines(task.spec.rounds)
-    )
+    local = LocalRun(manifests, task, RunFolder(out), state, ProgressLines(task.spec.rounds))
     result, trained = asyncio.run(local.run(cancel))
     if not trained and not cancel:
         click.echo(
             f"{out} holds this task's finished run, so no data was read. Choose another --out to train again.", err=True
         )
-    click.echo(summary(result, out))
+    click.echo(summary(result, out, (out / MODEL_FILE).exists()))
     if result.phase != "Succeeded" and not cancel:
         raise click.ClickException(f"the task did not succeed: {result.message}")

@@ -101,6 +101,17 @@ def errand(errand: str) -> None:
 
 
 @serve.command()
+@click.argument("asked")
+def rewrap(asked: str) -> None:
+    """On a hospital's state volume, wrap a task's key for `kubectl fedchain download --hospital`."""
+    import json
+
+    from fedchain.cli import member
+
+    click.echo(member.rewrap(json.loads(asked)))
+
+
+@serve.command()
 @click.argument("target", type=Path)
 @click.option("--replace", is_flag=True)
 def receive(target: Path, replace: bool) -> None:

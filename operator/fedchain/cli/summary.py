@@ -76,7 +76,7 @@ def _privacy(result: Result) -> list[str]:
     return [line]
 
 
-def summary(result: Result, folder: Path) -> str:
+def summary(result: Result, folder: Path, has_model: bool) -> str:
     examples = sum(each.examples for each in result.hospitals.values())
     committed = sum(each.verdict == "Committed" for each in result.rounds)
     work = (
@@ -93,6 +93,11 @@ def summary(result: Result, folder: Path) -> str:
     elif validation:
         lines += _figures("On the validation set", validation)
     lines += _privacy(result)
+    lines.append(
+        "Encryption was off: the edges saw each hospital's update."
+        if result.encryption == "None"
+        else f"Encrypted with {result.encryption}. Who can open the model: {result.openable_by}."
+    )
     if trial := [name for name, each in result.hospitals.items() if each.trial]:
         who = "All hospitals" if len(trial) == len(result.hospitals) else listing(trial)
         lines.append(f"{who} used trial data: it is public, and no budget was charged.")
@@ -102,8 +107,12 @@ def summary(result: Result, folder: Path) -> str:
         paid = listing(f"{name} {each.reward:,}" for name, each in result.hospitals.items())
         lines.append(f"Rewards: {paid}; {result.refunded:,} of {result.rewards.pool:,} refunded.")
         lines += filter(None, [result.rewards.note])
+    if discarded := [each for each in result.rounds if each.verdict == "Discarded"]:
+        lines.append(
+            f"Discarded: {listing((f'round {each.round}, as {each.reasons[0]}' for each in discarded), '; ', 3)}."
+        )
     files = {
-        "Model: ": committed and MODEL_FILE,
+        "Model: ": has_model and MODEL_FILE,
         "Result:": RESULT_FILE,
         "Audit: ": result.phase != "Running" and AUDIT_FOLDER,
     }

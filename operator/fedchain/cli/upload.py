@@ -4,14 +4,14 @@ from pathlib import Path
 
 import click
 
-from fedchain.cli.kubectl import Kubectl, with_kubectl
+from fedchain.cli.kubectl import IMAGE, Kubectl, with_kubectl
 
 
 @click.command()
 @click.argument("manifest", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option("--hospital", "hospitals", multiple=True, help="Only this hospital's data; may be repeated.")
 @click.option("--replace", is_flag=True, help="Overwrite other data at the same path.")
-@click.option("--image", help="For the Pod that receives the data.  [default: the operator's]")
+@IMAGE
 @with_kubectl
 def upload(
     kubectl: Kubectl, manifest: tuple[Path, ...], hospitals: tuple[str, ...], replace: bool, image: str | None

@@ -1,10 +1,8 @@
 """Fill claims from this machine, each through a short-lived Pod."""
 
 import math
-import time
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -18,13 +16,11 @@ from fedchain.api.resource import Resource
 from fedchain.api.source import Source
 from fedchain.api.workload import Storage
 from fedchain.cli.kubectl import Kubectl
+from fedchain.cli.visit import operator_settings, visiting
 from fedchain.controllers import children, names, pods
 from fedchain.controllers.settings import OperatorSettings
 from fedchain.data import parcel
 from fedchain.errors import FedChainError, listing
-
-_START_SECONDS = 180
-_POD_SECONDS = 6 * 3600
 
 
 @dataclass
@@ -76,51 +72,6 @@ def _claims(kubectl: Kubectl, manifests: Manifests, only: Collection[str]) -> li
     return list(claims.values())
 
 
-def _operator_settings(kubectl: Kubectl, image: str | None) -> OperatorSettings:
-    if image:
-        return OperatorSettings(operator_image=image, trainer_image=image)
-    selector = f"--selector=app.kubernetes.io/name=fedchain,{names.COMPONENT}=operator"
-    try:
-        deployment, *_ = kubectl.items("deployments", "--all-namespaces", selector)
-    except (FedChainError, ValueError) as error:
-        cause = error if isinstance(error, FedChainError) else "it is not installed"
-        raise FedChainError(f"cannot find the operator's image, so install the chart or add --image: {cause}") from None
-    return OperatorSettings.model_validate_json(deployment["spec"]["template"]["spec"]["containers"][0]["args"][-1])
-
-
-@contextmanager
-def _receiver(claim: _Claim, settings: OperatorSettings) -> Iterator[str]:
-    """A Pod where the data's reader will run, so that a new volume is made in the right place."""
-    mount = pods.claim_mount(claim.name, names.data_mount(claim.name), read_only=False)
-    placement = claim.placement.model_copy(update={"image": None, "resources": None})
-    pod = pods.Pod(
-        "fedchain-upload",
-        "upload",
-        settings.operator_image,
-        ["sleep", str(_POD_SECONDS)],
-        [mount],
-        placement,
-        settings,
-        labels=claim.labels,
-    ).template()
-    pod["spec"] |= {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1}
-    pod["metadata"]["generateName"] = "fedchain-upload-"
-    name = claim.kubectl.create({"apiVersion": "v1", "kind": "Pod", **pod})["metadata"]["name"]
-    try:
-        deadline = time.monotonic() + _START_SECONDS
-        while (status := claim.kubectl.get("pod", name)["status"])["phase"] != "Running":
-            waits = [each["state"].get("waiting", {}) for each in status.get("containerStatuses", ())]
-            if time.monotonic() > deadline or any("Image" in each.get("reason", "") for each in waits):
-                causes = (each["message"] for each in (*waits, *status.get("conditions", ())) if each.get("message"))
-                raise FedChainError(
-                    f"the Pod for the claim {claim.name} did not start: {next(causes, status['phase'])}"
-                )
-            time.sleep(0.3)
-        yield name
-    finally:
-        claim.kubectl.run("delete", "pod", name, "--wait=false", "--ignore-not-found")
-
-
 def _fill(settings: OperatorSettings, overwrite: bool, claim: _Claim) -> None:
     if not claim.kubectl.get("persistentvolumeclaim", claim.name):
         size = sum(file.stat().st_size for path in claim.copies.values() for file in (path, *path.rglob("*")))
@@ -129,7 +80,8 @@ def _fill(settings: OperatorSettings, overwrite: bool, claim: _Claim) -> None:
             size=f"{math.ceil(2.5 * size / 2**30)}Gi", storage_class_name=claim.placement.storage.storage_class_name
         )
         claim.kubectl.create(children.claim(claim.name, storage))
-    with _receiver(claim, settings) as pod:
+    mount = pods.claim_mount(claim.name, names.data_mount(claim.name), read_only=False)
+    with visiting(claim.kubectl, mount, claim.placement, claim.labels, settings) as pod:
         for there, here in claim.copies.items():
             command = ["fedchain", "serve", "receive", str(there), *(["--replace"] if overwrite else [])]
             claim.kubectl.run("exec", "--stdin", pod, "--", *command, feed=partial(parcel.pack, here))
@@ -141,4 +93,4 @@ def fill_claims(
 ) -> None:
     claims = _claims(kubectl, manifests, only)
     with ThreadPoolExecutor(6) as pool:
-        list(pool.map(partial(_fill, _operator_settings(kubectl, image), overwrite), claims))
+        list(pool.map(partial(_fill, operator_settings(kubectl, image), overwrite), claims))

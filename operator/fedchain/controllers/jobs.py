@@ -41,8 +41,7 @@ def training_job(task: TrainingTask, hospital: HospitalClient, snapshot: Snapsho
         dataset=dataset,
         budgets=hospital.budgets,
         path=names.data_path(claim, dataset),
-        # A folder of its own, which the hospital can close to others whatever the volume's mode.
-        state=names.STATE / "hospital",
+        state=names.HOSPITAL_STATE,
     )
     pod = pods.part(
         training_name(task, hospital),

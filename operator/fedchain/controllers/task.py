@@ -41,6 +41,7 @@ def plan(task: TrainingTask, snapshot: Snapshot) -> Plan:
             findings = {"Progressing": pending(progress.phase, progress.message), progress.phase: ending}
             return Plan(findings, fields=fields | {"phase": progress.phase})
     started = "startedAt" in fields
+    fields["openableBy"] = task.spec.encryption.openable_by
     fields["phase"] = "Suspended" if task.spec.suspend else "Running" if started else "Pending"
 
     hospitals = snapshot.resources.selected(task)

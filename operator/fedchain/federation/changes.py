@@ -1,9 +1,9 @@
 """Wait for shared state to change. Every part acts on the present state, never on a history of events."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import suppress
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
 
@@ -21,7 +21,7 @@ class Changes:
             async with asyncio.timeout(seconds):
                 await self._next.wait()
 
-    async def follow(self, compute: Callable[[], T | None]) -> AsyncIterator[T]:
+    async def follow(self, compute: Callable[[], T | None]) -> AsyncGenerator[T]:
         """The present value, then each different one. A slow reader skips to the newest."""
         last = None
         while True:
@@ -30,3 +30,13 @@ class Changes:
                 last = value
                 yield value
             await upcoming.wait()
+
+
+async def together(*endless: Coroutine[Any, Any, None]) -> None:
+    """Until one fails, with that one's own error."""
+    running = [asyncio.create_task(each) for each in endless]
+    try:
+        await asyncio.gather(*running)
+    finally:
+        for each in running:
+            each.cancel()

@@ -1,11 +1,10 @@
 """The operator's side of the coordinator: declare what should be, and hear how it is going."""
 
-import asyncio
 import logging
 from collections.abc import Callable
 
 from fedchain.federation import protocol
-from fedchain.federation.changes import Changes
+from fedchain.federation.changes import Changes, together
 from fedchain.federation.messages import Declaration, Nothing, TaskProgress
 from fedchain.federation.transport import Client, persist
 from fedchain.identity.credentials import Credentials
@@ -41,12 +40,7 @@ class Director:
             async for progress in coordinator.follow(protocol.WATCH, Nothing()):
                 self._learn(progress.tasks, None)
 
-        both = [asyncio.create_task(declare()), asyncio.create_task(watch())]
-        try:
-            await asyncio.gather(*both)
-        finally:
-            for each in both:
-                each.cancel()
+        await together(declare(), watch())
 
     def _learn(self, progress: dict[str, TaskProgress], trouble: str | None) -> None:
         if trouble:

@@ -3,17 +3,33 @@
 Each part follows a view of what is wanted from it now. So after any crash, the next view puts it back to work.
 """
 
-from fractions import Fraction
+from functools import cached_property
 from typing import Annotated, Literal
 
 from pydantic import Field
 
+from fedchain.aggregation.closing import Group
+from fedchain.aggregation.encoding import Encoding
 from fedchain.api.base import Model
 from fedchain.api.task import Phase, TaskSpec
 from fedchain.data.schema import Layout
 from fedchain.learning.recipe import Recipe
 from fedchain.learning.scores import Figures
-from fedchain_chaincode.records import Cid, Count, Digest, Hex, Identifier, Member, Positive, Reason, SignedReceipt
+from fedchain_chaincode.records import (
+    Cid,
+    Count,
+    Digest,
+    EnvelopeKey,
+    Hex,
+    Identifier,
+    Member,
+    Positive,
+    Reason,
+    SignedTesting,
+)
+
+MAX_EVALUATION_BYTES = 2 << 30
+MAX_SCHEME_KEY = 1 << 20
 
 
 class Nothing(Model):
@@ -64,7 +80,6 @@ class Publication(Model):
     task: Identifier
     evaluation: Digest
     use: Literal["validation", "test"]
-    size: Count
     problem: Reason | None = None
 
 
@@ -82,6 +97,7 @@ class Acceptance(Model):
     examples: Positive
     patients: Positive
     trial: bool
+    envelope_key: EnvelopeKey
 
 
 class Decline(Model):
@@ -96,6 +112,10 @@ class Report(Model):
     offer: Digest
     answer: Acceptance | Decline
     score: list[list[Annotated[int, Field(gt=-(2**40), lt=2**40)]]] | None = None
+    """On its own held-out data."""
+    testing: SignedTesting | None = None
+    unopened: Count = 0
+    """How many of its envelopes did not hold the task's key."""
 
 
 class Heard(Model):
@@ -105,40 +125,88 @@ class Heard(Model):
     public_key: Hex
     report: Report
 
+    @cached_property
+    def digest_of_report(self) -> str:
+        return self.report.digest()
+
 
 class Assignment(Model):
-    number: Positive
     checkpoint: Cid
-    size: Positive
-    """Of an update, in values."""
+    encoding: Encoding
     examples: Positive
     """At all the round's hospitals together."""
     measure_on: Cid | None = None
     """The validation set, when the edge is to measure each update's improvement."""
 
-    def share(self, examples: int) -> Fraction:
-        return Fraction(examples, self.examples)
+    @property
+    def number(self) -> int:
+        return self.encoding.round
 
 
-class Held(Model):
-    """What the coordinator holds from one hospital."""
+class Opening(Model):
+    """An encrypted round's total, for its members to open."""
+
+    assignment: Assignment
+    total: Cid
+    group: Group
+    score_on: Cid | None
+    uploader: Identifier
+    call: str
+    """New with each coordinator, which has to hear the answers again."""
+
+    @property
+    def max_checkpoint(self) -> int:
+        """The weights and a strategy's state, with room for the card."""
+        return 5 * 4 * self.assignment.encoding.size + (16 << 20)
+
+
+class Scoring(Model):
+    checkpoint: Cid
+    test_set: Cid | None
+    """Without one, each hospital scores on its own held-out data."""
+
+
+class Keys(Model):
+    fingerprint: Digest
+    scheme_key: Cid
+    initial_checkpoint: Cid
+    """The only one that is not sealed."""
+
+
+class Own(Model):
+    """What the coordinator holds from one hospital, and for it."""
 
     report: Digest | None = None
     steps: Count = 0
+    envelopes: list[Hex] = Field(default_factory=list)
+    wrap_for: dict[Identifier, EnvelopeKey] | None = None
+    closes: bool = False
 
 
 class HospitalView(Model):
     offer: Offer | None = None
-    held: Held = Held()
+    own: Own = Own()
+    keys: Keys | None = None
     assignment: Assignment | None = None
-    score: Cid | None = None
-    """The final checkpoint, when a score on held-out data is wanted."""
+    opening: Opening | None = None
+    scoring: Scoring | None = None
     ended: bool = False
+
+    def contents(self) -> list[str]:
+        """The CIDs that its reader may need."""
+        assignment, opening, scoring = self.assignment, self.opening, self.scoring
+        named = [
+            self.keys.scheme_key if self.keys and not self.ended else None,
+            *((assignment.checkpoint, assignment.measure_on) if assignment else ()),
+            *((opening.assignment.checkpoint, opening.total, opening.score_on) if opening else ()),
+            *((scoring.checkpoint, scoring.test_set) if scoring else ()),
+        ]
+        return list(filter(None, named))
 
 
 class ZoneTask(Model):
     common: HospitalView
-    held: dict[Identifier, Held]
+    own: dict[Identifier, Own]
     """For each hospital of the zone that the task asks."""
     awaited: list[Member]
     """Those whose sum the coordinator still lacks."""
@@ -158,15 +226,24 @@ class Content(Model):
     cid: Cid
 
 
-class Upload(Model):
-    signed: SignedReceipt
-    size: Count
-
-
-class ZoneSum(Model):
+class AboutRound(Model):
     task: Identifier
     round: Positive
-    size: Count
+
+
+class SealedCheckpoint(AboutRound):
+    hospital: Identifier
+
+
+class Presence(Model):
+    connected: frozenset[Identifier] = frozenset()
+    round: Count = 0
+    delivered: frozenset[Identifier] = frozenset()
+    """Whose updates for that round the edge holds."""
+
+
+class Attendance(Model):
+    tasks: dict[Identifier, Presence]
 
 
 class Application(Model):

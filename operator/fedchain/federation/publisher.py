@@ -2,10 +2,11 @@
 
 import asyncio
 
+from fedchain.blob import Blob
 from fedchain.data import formats
 from fedchain.errors import DataError
 from fedchain.federation import protocol
-from fedchain.federation.messages import Nothing, Publication
+from fedchain.federation.messages import MAX_EVALUATION_BYTES, Nothing, Publication
 from fedchain.federation.settings import PublisherSettings
 from fedchain.federation.transport import Client, persist
 from fedchain.identity.credentials import Credentials
@@ -36,6 +37,8 @@ async def _publish(settings: PublisherSettings, coordinator: Client) -> None:
         content, problem = b"", None
         try:
             content = (await asyncio.to_thread(formats.read, settings.paths[use], source)).pack()
+            if len(content) > MAX_EVALUATION_BYTES:
+                content, problem = b"", f"it is larger than {MAX_EVALUATION_BYTES >> 30} GiB in memory"
         except DataError as error:
             problem = str(error)[:2000]
         publication = Publication.model_validate(
@@ -43,8 +46,7 @@ async def _publish(settings: PublisherSettings, coordinator: Client) -> None:
                 "task": settings.task,
                 "evaluation": settings.evaluation.digest(),
                 "use": use,
-                "size": len(content),
                 "problem": problem,
             }
         )
-        await coordinator.upload(protocol.PUBLISH, publication, content)
+        await coordinator.upload(protocol.PUBLISH, publication, Blob(content))

@@ -2,16 +2,17 @@
 
 import asyncio
 import logging
-import tempfile
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
-from contextlib import ExitStack, asynccontextmanager, contextmanager
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import IO, Any, Generic, Self, TypeVar
+from itertools import chain
+from typing import Any, Generic, Self, TypeVar
 
 import grpc
 from pydantic import BaseModel, ValidationError
 
+from fedchain.blob import CHUNK, Blob, Spool
 from fedchain.errors import FedChainError, Unreachable
 from fedchain.identity.channel import MAX_MESSAGE, honour_cancellation, open_channel
 from fedchain.identity.credentials import Credentials, Identity, Role
@@ -23,8 +24,6 @@ T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 SERVICE = "fedchain.v1.Federation"
-_CHUNK = 1 << 20
-_IN_MEMORY = 8 << 20
 _CALL_SECONDS = 60
 _TRANSFER_SECONDS = 3600
 _PING_SECONDS = 10
@@ -53,33 +52,49 @@ def _encode(message: BaseModel) -> bytes:
     return message.model_dump_json().encode()
 
 
-def _chunks(content: bytes) -> Iterator[bytes]:
-    return (content[start : start + _CHUNK] for start in range(0, len(content), _CHUNK))
+class TooLarge(Refused):
+    """An upload that passed its limit, and was read to its end."""
 
 
 @dataclass(frozen=True)
 class Body:
-    """The bytes that follow an upload's message. None is read until the handler has agreed to the message."""
+    """What follows an upload's message: chunks, an empty frame, and perhaps a last message.
+
+    None is read until the handler has agreed to the first message.
+    """
 
     _frames: AsyncIterator[bytes]
 
-    async def take(self, size: int, use: Callable[[IO[bytes]], Awaitable[T]]) -> T:
-        """Receive it whole, on disk if it is large. Once begun, `use` runs to its end even if the sender hangs up."""
+    async def _next(self) -> bytes:
+        if (frame := await anext(self._frames, None)) is None:
+            raise Refused("the upload was cut short")
+        return frame
 
-        async def use_and_close(owned: ExitStack) -> T:
-            with owned:
-                return await use(file)
+    async def take(self, limit: int) -> Blob:
+        spool, size = Spool(), 0
+        while chunk := await self._next():
+            if (size := size + len(chunk)) <= limit:
+                spool.write(chunk)
+            elif size > 2 * limit + CHUNK:
+                raise Refused(f"the upload is far longer than its limit of {limit:,} bytes")
+        if size > limit:
+            raise TooLarge(f"the upload is longer than its limit of {limit:,} bytes")
+        return spool.finish()
 
-        with ExitStack() as stack:
-            file = stack.enter_context(tempfile.SpooledTemporaryFile(_IN_MEMORY))
-            async for frame in self._frames:
-                if file.tell() + len(frame) > size:
-                    raise Refused("the upload is longer than it says")
-                file.write(frame)
-            if file.tell() < size:
-                raise Refused("the upload was cut short")
-            file.seek(0)
-            return await asyncio.shield(use_and_close(stack.pop_all()))
+    async def trailer(self, kind: type[Request]) -> Request:
+        return kind.model_validate_json(await self._next())
+
+
+async def _ahead(items: Iterator[T]) -> AsyncGenerator[T]:
+    """Each is made in a thread while the one before is being used."""
+    making = asyncio.create_task(asyncio.to_thread(next, items, None))
+    try:
+        while (item := await asyncio.shield(making)) is not None:
+            making = asyncio.create_task(asyncio.to_thread(next, items, None))
+            yield item
+    finally:
+        # A thread cannot be stopped, and must not still be at work when the caller tries again.
+        await asyncio.wait([making])
 
 
 _identity_of = lru_cache(maxsize=4096)(Identity.of)
@@ -112,11 +127,14 @@ class Server:
         self._handlers[method.name] = grpc.unary_unary_rpc_method_handler(handle)
 
     def stream(
-        self, method: Method[Request, Reply], handler: Callable[[Identity, Request], AsyncIterator[Reply]]
+        self, method: Method[Request, Reply], handler: Callable[[Identity, Request], AsyncGenerator[Reply]]
     ) -> None:
         async def handle(request: bytes, context: Any) -> None:
-            async with _admitted(method, context) as caller:
-                async for reply in handler(caller, method.request.model_validate_json(request)):
+            async with (
+                _admitted(method, context) as caller,
+                aclosing(handler(caller, method.request.model_validate_json(request))) as replies,
+            ):
+                async for reply in replies:
                     await context.write(_encode(reply))
 
         self._handlers[method.name] = grpc.unary_stream_rpc_method_handler(handle)
@@ -131,10 +149,10 @@ class Server:
 
         self._handlers[method.name] = grpc.stream_unary_rpc_method_handler(handle)
 
-    def send(self, method: Method[Request, Any], handler: Callable[[Identity, Request], Awaitable[bytes]]) -> None:
+    def send(self, method: Method[Request, Any], handler: Callable[[Identity, Request], Awaitable[Blob]]) -> None:
         async def handle(request: bytes, context: Any) -> None:
             async with _admitted(method, context) as caller:
-                for chunk in _chunks(await handler(caller, method.request.model_validate_json(request))):
+                for chunk in (await handler(caller, method.request.model_validate_json(request))).chunks():
                     await context.write(chunk)
 
         self._handlers[method.name] = grpc.unary_stream_rpc_method_handler(handle)
@@ -201,17 +219,42 @@ class Client:
             yield method.reply.model_validate_json(frame)
         raise Unreachable(f"{self.address} ended the stream")
 
-    async def download(self, method: Method[Request, Any], request: Request) -> bytes:
-        return b"".join([frame async for frame in self._frames(method, request, _TRANSFER_SECONDS)])
+    async def download(self, method: Method[Request, Any], request: Request) -> Blob:
+        spool = Spool()
+        async for frame in self._frames(method, request, _TRANSFER_SECONDS):
+            spool.write(frame)
+        return spool.finish()
 
-    async def upload(self, method: Method[Request, Reply], request: Request, content: bytes) -> Reply:
-        def frames() -> Iterator[bytes]:
-            yield _encode(request)
-            yield from _chunks(content)
+    async def upload(
+        self, method: Method[Request, Reply], request: Request, content: Blob | Iterator[bytes | BaseModel]
+    ) -> Reply:
+        """An iterator is run in a thread, and ends with the last message."""
+        call = None
 
-        with self._translated():
-            reply: bytes = await self._channel.stream_unary(method.path)(frames(), timeout=_TRANSFER_SECONDS)
-        return method.reply.model_validate_json(reply)
+        async def write(*frames: bytes) -> None:
+            nonlocal call
+            if not call:
+                call = self._channel.stream_unary(method.path)(timeout=_TRANSFER_SECONDS)
+                frames = _encode(request), *frames
+            for frame in frames:
+                await call.write(frame)
+
+        try:
+            with self._translated():
+                # A write fails once the server has answered, and its answer says why.
+                with suppress(asyncio.InvalidStateError, grpc.aio.AioRpcError):
+                    if isinstance(content, Blob):
+                        for chunk in chain(content.chunks(), [b""]):
+                            await write(chunk)
+                    else:
+                        async with aclosing(_ahead(content)) as items:
+                            async for item in items:
+                                await (write(item) if isinstance(item, bytes) else write(b"", _encode(item)))
+                assert call
+                return method.reply.model_validate_json(await call)
+        finally:
+            if call:
+                call.cancel()
 
 
 async def persist(attempt: Callable[[], Awaitable[T]], on_failure: Callable[[str], None] = log.info) -> T:

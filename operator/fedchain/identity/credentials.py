@@ -10,6 +10,7 @@ from typing import Self
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature, encode_dss_signature
 from cryptography.x509.oid import NameOID
 
@@ -27,10 +28,14 @@ class Role(StrEnum):
     """May only ask for the certificate of the hospital of the same name."""
 
 
-def new_key() -> bytes:
-    return ec.generate_private_key(CURVE).private_bytes(
+def private_pem(key: PrivateKeyTypes) -> bytes:
+    return key.private_bytes(
         serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
     )
+
+
+def new_key() -> bytes:
+    return private_pem(ec.generate_private_key(CURVE))
 
 
 def load_key(pem: bytes) -> ec.EllipticCurvePrivateKey:

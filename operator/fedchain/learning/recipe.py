@@ -2,11 +2,14 @@
 
 import math
 
+from fedchain.aggregation.encoding import Reach
 from fedchain.aggregation.strategies.fedavgm import DEFAULT_MOMENTUM, momentum
 from fedchain.api.base import Model
 from fedchain.api.source import Format
 from fedchain.api.task import ModelName, ModelSpec, TaskSpec
 from fedchain.errors import FedChainError
+
+_MOST_GRADIENT = 16
 
 
 class Recipe(Model):
@@ -21,6 +24,17 @@ class Recipe(Model):
         """It falls in a straight line, so that the last rounds add little noise."""
         ceiling = self.max_noise / gradient_noise if self.max_noise and gradient_noise else math.inf
         return min(self.learning_rate, ceiling) * (1 - (number - 1) / rounds)
+
+    def reach(self, number: int, spec: TaskSpec, size: int) -> Reach:
+        """Well beyond what a round of sound training does. A hospital scales down an update that goes further."""
+        rate = self.learning_rate_in(number, spec.rounds, 0)
+        if not spec.privacy.enabled:
+            move = _MOST_GRADIENT * rate * self.local_steps
+            return Reach(move=move, norm=move)
+        drift = 2 * rate * self.local_steps * self.clip_norm
+        step_noise = rate * (self.max_noise / self.learning_rate if self.max_noise else self.clip_norm)
+        noise = step_noise * math.sqrt(self.local_steps)
+        return Reach(move=drift + 6 * noise, norm=drift + 1.2 * noise * math.sqrt(size))
 
 
 _PRIVATE: dict[ModelName, Recipe] = {

@@ -9,7 +9,7 @@ from typing import Any
 from fedchain.api.hospital import HospitalClient
 from fedchain.api.manifests import Manifests
 from fedchain.api.task import ENDINGS, TrainingTask
-from fedchain.audit import bundle
+from fedchain.audit import bundle, unsealing
 from fedchain.audit.history import find_task
 from fedchain.audit.result import Result
 from fedchain.errors import FedChainError, listing
@@ -22,6 +22,7 @@ from fedchain.federation.records import open_records
 from fedchain.federation.settings import CoordinatorSettings, EdgeSettings, HospitalSettings, PublisherSettings
 from fedchain.identity.authority import Authority, fingerprint
 from fedchain.identity.credentials import Role
+from fedchain.identity.envelope import PUBLISHER_FILE, Opener, openers_in
 from fedchain.local.folder import RunFolder
 from fedchain.local.processes import Child, Processes
 from fedchain_chaincode.queries import FindTask, GetStanding
@@ -57,10 +58,14 @@ class LocalRun:
         for hospital in hospitals:
             if hospital.spec.zone not in self.manifests.meczones:
                 raise FedChainError(f"HospitalClient {hospital.name}: there is no MECZone {hospital.spec.zone}")
-        if len(hospitals) < (spec.min_hospitals or 1):
+        if len(hospitals) < (needed := spec.needed_to_start(len(hospitals))):
+            advice = ""
+            if spec.encryption.is_on and 0 < len(hospitals) < spec.encryption.min_group:
+                choice = f"encryption.minGroup: {len(hospitals)}, or " if len(hospitals) > 1 else ""
+                advice = f" for an encrypted total: add hospitals, or set {choice}encryption.scheme: None"
             raise FedChainError(
                 f"{len(hospitals)} hospitals of {spec.consortium} offer the dataset {spec.dataset} and match the task; "
-                f"it needs {spec.min_hospitals or 1}"
+                f"it needs {needed}{advice}"
             )
         if spec.suspend:
             raise FedChainError(f"TrainingTask {self.task.name} is suspended: set spec.suspend to false")
@@ -96,13 +101,21 @@ class LocalRun:
                     task = await find_task(ledger, uid)
                 assert task
                 files = await bundle.gather(task, ledger, records.store, authority.issue(Role.COORDINATOR, consortium))
+            files, locked = unsealing.with_model(
+                files, lambda history: unsealing.task_key(history, openers_in(self.state))
+            )
             bundle.save(self.folder.path, files)
+            if locked:
+                raise FedChainError(unsealing.no_key(locked, self.state))
             return bundle.result_in(files), trained
 
     async def _train(
         self, uid: str, hospitals: list[HospitalClient], authority: Authority, processes: Processes
     ) -> None:
         spec = self.task.spec
+        if spec.encryption.is_on and not spec.encryption.publisher_key:
+            own = {"publisher_key": Opener.kept_in(self.state / PUBLISHER_FILE).public_key}
+            spec = spec.model_copy(update={"encryption": spec.encryption.model_copy(update=own)})
         listen, records = f"{_LOOPBACK}:0", self.folder.records.resolve()
 
         settings = CoordinatorSettings(listen=listen, ledger=records, store=records)

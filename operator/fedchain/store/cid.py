@@ -4,6 +4,8 @@ import base64
 import hashlib
 from typing import NamedTuple
 
+from fedchain.blob import Blob
+
 _CHUNK = 256 << 10
 _FAN_OUT = 174
 _CID_V1_DAG_PB_SHA256 = bytes.fromhex("01701220")
@@ -24,7 +26,7 @@ def _number(field: int, value: int) -> bytes:
     return bytes([field << 3]) + _varint(value)
 
 
-def _blob(field: int, value: bytes | memoryview) -> bytes:
+def _blob(field: int, value: bytes) -> bytes:
     return bytes([field << 3 | 2]) + _varint(len(value)) + value
 
 
@@ -32,7 +34,7 @@ def _node(block: bytes, content_size: int, below: int = 0) -> _Node:
     return _Node(_CID_V1_DAG_PB_SHA256 + hashlib.sha256(block).digest(), content_size, len(block) + below)
 
 
-def _leaf(chunk: memoryview) -> _Node:
+def _leaf(chunk: bytes) -> _Node:
     return _node(_blob(1, _FILE_TYPE + (_blob(2, chunk) if chunk else b"") + _number(3, len(chunk))), len(chunk))
 
 
@@ -47,9 +49,8 @@ def cid_text(cid: bytes) -> str:
     return "b" + base64.b32encode(cid).decode().lower().rstrip("=")
 
 
-def cid_of(content: bytes) -> str:
-    view = memoryview(content)
-    level = [_leaf(view[start : start + _CHUNK]) for start in range(0, len(content) or 1, _CHUNK)]
+def cid_of(content: Blob) -> str:
+    level = [*map(_leaf, content.chunks(_CHUNK))] or [_leaf(b"")]
     while len(level) > 1:
         level = [_branch(level[start : start + _FAN_OUT]) for start in range(0, len(level), _FAN_OUT)]
     return cid_text(level[0].cid)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from fedchain.blob import Blob
 from fedchain.durable import write_file
 from fedchain.store.base import StoreError, verified
 from fedchain.store.cid import cid_of
@@ -13,14 +14,14 @@ from fedchain.store.cid import cid_of
 class FolderStore:
     folder: Path
 
-    def put(self, content: bytes) -> str:
+    def put(self, content: Blob) -> str:
         cid = cid_of(content)
         write_file(self.folder / cid, content)
         return cid
 
-    def get(self, cid: str) -> bytes:
+    def get(self, cid: str) -> Blob:
         try:
-            return verified(cid, self._path(cid).read_bytes())
+            return verified(cid, Blob.open(self._path(cid)))
         except FileNotFoundError:
             raise StoreError(f"the store does not hold {cid}") from None
 

@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 import ipfshttpclient
 from ipfshttpclient.exceptions import Error, ErrorResponse
 
+from fedchain.blob import Blob
 from fedchain.errors import Unreachable
 from fedchain.store.base import StoreError, verified
 from fedchain.store.cid import cid_of
@@ -33,6 +34,16 @@ def _client(url: str, token: str | None) -> Any:
     headers = {"Authorization": f"Bearer {token}"} if token else {}
     # connect() would refuse any Kubo that is newer than the library.
     return ipfshttpclient.Client(address, session=True, headers=headers, timeout=_TIMEOUT, chunk_size=1 << 20)
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, content: Blob) -> None:
+        self._content, self._place = content, 0
+
+    def read(self, size: int = -1) -> bytes:
+        part = self._content.part(self._place, self._content.size if size < 0 else size)
+        self._place += len(part)
+        return part
 
 
 class IpfsStore:
@@ -68,24 +79,24 @@ class IpfsStore:
                     return
         raise _unreachable(failures)
 
-    def put(self, content: bytes) -> str:
+    def put(self, content: Blob) -> str:
         """Pinned on every node that answers, and on at least two where there are several."""
         cid = cid_of(content)
 
         def add(client: Any) -> None:
-            if client.add(io.BytesIO(content), cid_version=1, opts=dict(_LAYOUT))["Hash"] != cid:
+            if client.add(_Reader(content), cid_version=1, opts=dict(_LAYOUT))["Hash"] != cid:
                 raise StoreError("an IPFS node gives content another CID: check its Import settings")
 
         self._on_nodes(add)
         return cid
 
-    def get(self, cid: str) -> bytes:
+    def get(self, cid: str) -> Blob:
         failures, fault = {}, StoreError(f"the store does not hold {cid}")
         for url in sorted(self._clients, key=self._is_stuck):
             try:
                 # Offline, or a node would search its swarm for a missing CID until the timeout.
                 chunks = self._clients[url].cat(cid, offline=True, stream=True, timeout=_READ_TIMEOUT)
-                return verified(cid, b"".join(chunks))
+                return verified(cid, Blob.of(chunks))
             except StoreError as error:
                 fault = error
             except ErrorResponse:

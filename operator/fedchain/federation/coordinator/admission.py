@@ -1,8 +1,8 @@
 """Who can take part in a task now, and why the others cannot."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from fedchain.data.schema import Layout
 from fedchain.errors import listing
@@ -24,6 +24,13 @@ class Admission:
     declined: dict[str, Decline] = field(default_factory=dict)
     silent: list[str] = field(default_factory=list)
 
+    def without(self, lost: Collection[str]) -> "Admission":
+        """As if these had fallen silent."""
+        accepted = {name: member for name, member in self.accepted.items() if name not in lost}
+        return replace(
+            self, accepted=accepted, silent=[*self.silent, *(name for name in self.accepted if name in lost)]
+        )
+
     def shortfall(self, needed: int) -> Wait | None:
         asked = len(self.accepted) + len(self.declined) + len(self.silent)
         if len(self.accepted) >= needed:
@@ -34,7 +41,7 @@ class Admission:
             )
         if asked - len(self.declined) < needed:
             return Wait("Declined", self.reasons(), stuck=not self.silent)
-        count = f"{len(self.accepted)} of the {needed} hospitals needed have accepted"
+        count = f"{len(self.accepted)} of the {needed} hospitals needed are ready"
         return Wait("WaitingForHospitals", f"{count}; waiting for {listing(self.silent)}")
 
     def reasons(self) -> str:
@@ -69,6 +76,7 @@ def admit(
             member = Member(
                 hospital=hospital,
                 public_key=heard[hospital].public_key,
+                envelope_key=answer.envelope_key,
                 examples=answer.examples,
                 patients=answer.patients,
                 trial=answer.trial,

@@ -1,40 +1,26 @@
 """One task as the coordinator knows it, and the views of it that others follow."""
 
 import asyncio
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from fedchain.aggregation.checkpoint import Card
-from fedchain.aggregation.encoding import Encoding, Sum
+from fedchain.aggregation.closing import Group
+from fedchain.aggregation.encoding import Encoding
 from fedchain.api.task import Phase, TaskSpec
+from fedchain.blob import Blob
 from fedchain.data.schema import Schema, name_key
 from fedchain.errors import FedChainError
 from fedchain.federation import messages as m
 from fedchain.federation.changes import Changes
 from fedchain.federation.coordinator.admission import Admission, Wait, admit
+from fedchain.federation.coordinator.attendance import Register
 from fedchain.federation.coordinator.evaluation import Published, agreed_schema
+from fedchain.federation.coordinator.steps import Ballot, Collection, KeyRequest
 from fedchain.learning.recipe import recipe_for
 from fedchain.learning.scores import Figures
 from fedchain.store.base import Store
-from fedchain_chaincode.records import Member, Receipt, Round, Standing, Submission, Task
-
-
-@dataclass
-class Collection:
-    """The zone sums of the open round, added as they come."""
-
-    round: Round
-    assignment: m.Assignment
-    encoding: Encoding
-    total: Sum
-    received: dict[str, Submission] = field(default_factory=dict)
-    dropped: set[str] = field(default_factory=set)
-    """Hospitals that are no longer waited for."""
-    closed: bool = False
-    adding: asyncio.Lock = field(default_factory=asyncio.Lock)
-
-    def awaited(self) -> dict[str, str]:
-        hospitals = self.round.hospitals.items()
-        return {name: zone for name, zone in hospitals if zone not in self.received and name not in self.dropped}
+from fedchain_chaincode.records import Handover, Member, Receipt, Round, SignedHandover, Standing, Submission, Task
 
 
 @dataclass(frozen=True)
@@ -50,6 +36,7 @@ class Board:
     declared: m.DeclaredTask
     zones: dict[str, str]
     changes: Changes
+    register: Register
 
     heard: dict[str, m.Heard] = field(default_factory=dict)
     published: dict[tuple[str, str], Published | str] = field(default_factory=dict)
@@ -61,10 +48,17 @@ class Board:
     standing: Standing | None = None
     members: dict[str, Member] = field(default_factory=dict)
     receipts: dict[str, Receipt] = field(default_factory=dict)
+    missing: set[str] = field(default_factory=set)
+    """Given up on, until they report again."""
+    handovers: list[Handover] = field(default_factory=list)
+    envelopes: dict[str, list[str]] = field(default_factory=dict)
+    sharing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    key_request: KeyRequest | None = None
     collection: Collection | None = None
-    cached: tuple[str, bytes] | None = None
+    ballot: Ballot | None = None
+    scoring: m.Scoring | None = None
+    cached: tuple[str, Blob] | None = None
     """A checkpoint, by its CID."""
-    scoring: bool = False
     wait: Wait | None = None
 
     @property
@@ -73,15 +67,18 @@ class Board:
 
     @property
     def needed(self) -> int:
-        if self.started:
-            return self.started.task.min_hospitals
-        return self.spec.min_hospitals or max(1, len(self.declared.hospitals))
+        return self.started.task.quorum if self.started else self.spec.needed_to_start(len(self.declared.hospitals))
+
+    @property
+    def classes(self) -> int:
+        assert self.started
+        return len(self.started.task.classes)
 
     @property
     def ended(self) -> bool:
         return bool(self.standing and self.standing.settled)
 
-    async def checkpoint(self, store: Store) -> bytes:
+    async def checkpoint(self, store: Store) -> Blob:
         """The newest committed one."""
         assert self.standing
         cid = self.standing.checkpoint
@@ -92,6 +89,40 @@ class Board:
 
     def note(self, submission: Submission) -> None:
         self.receipts |= {each.receipt.hospital: each.receipt for each in submission.receipts}
+
+    def note_handovers(self, recorded: Iterable[SignedHandover]) -> None:
+        self.handovers, self.envelopes = [each.handover for each in recorded], {}
+        for handover in self.handovers:
+            for name, envelope in handover.envelopes.items():
+                self.envelopes.setdefault(name, []).append(envelope)
+
+    def holds_key(self, hospital: str) -> bool:
+        return len(self.envelopes.get(hospital, ())) > (
+            self.heard[hospital].report.unopened if hospital in self.heard else 0
+        )
+
+    def is_connected(self, hospital: str) -> bool:
+        return hospital in self.register.presence(self.zones.get(hospital), self.uid).connected
+
+    def has_delivered(self, hospital: str, number: int) -> bool:
+        presence = self.register.presence(self.zones.get(hospital), self.uid)
+        return presence.round == number and hospital in presence.delivered
+
+    def hear(self, heard: m.Heard) -> None:
+        self.heard[heard.hospital] = heard
+        self.missing.discard(heard.hospital)
+        self.changes.notify()
+
+    def mark_missing(self, hospitals: set[str]) -> None:
+        """A hospital that sees its report forgotten sends it again, and so rejoins by itself."""
+        silent = hospitals - self.admitted().declined.keys()
+        self.missing |= silent
+        self.heard = {name: each for name, each in self.heard.items() if name not in silent}
+        self.changes.notify()
+
+    def clear_round(self) -> None:
+        self.key_request = self.collection = self.ballot = self.scoring = None
+        self.changes.notify()
 
     def show(self, wait: Wait | None) -> None:
         if wait != self.wait:
@@ -131,29 +162,87 @@ class Board:
         heard = {hospital: each for hospital, each in self.heard.items() if each.report.offer == digest}
         # A hospital whose zone is gone counts as silent, whatever it said before.
         placed = self.zones.keys()
-        members = {hospital: each for hospital, each in self.members.items() if hospital in placed}
+        members = {
+            hospital: each
+            for hospital, each in self.members.items()
+            if hospital in placed and hospital not in self.missing
+        }
         return admit(self.declared.hospitals, {name: heard[name] for name in heard.keys() & placed}, members, schema)
 
-    def zone_task(self, zone: str) -> m.ZoneTask:
-        proposal, collection = self.proposal(), self.collection
-        common = m.HospitalView(
+    def admitted(self) -> Admission:
+        assert self.started
+        return self.admission(self.started.offer, self.started.card.data)
+
+    def shortfall(self, admission: Admission) -> Wait | None:
+        wait, encryption = admission.shortfall(self.needed), self.spec.encryption
+        most = len(admission.accepted) if self.started else len(self.declared.hospitals)
+        if wait and wait.reason != "Declined" and encryption.is_on and 0 < most < encryption.min_group:
+            rule = f"an encrypted total needs encryption.minGroup = {encryption.min_group} hospitals"
+            return Wait("GroupTooSmall", f"{rule}: {wait.message}", wait.stuck)
+        return wait
+
+    def is_hopeless(self) -> bool:
+        gone = sum(decline.final for decline in self.admitted().declined.values())
+        return bool(gone) and len(self.declared.hospitals) - gone < self.needed
+
+    def assignment(self, current: Round) -> m.Assignment:
+        assert self.started
+        task, spec, size = self.started.task, self.spec, self.started.card.size
+        sizes = [self.members[hospital].examples for hospital in current.hospitals]
+        encoding = Encoding(
+            task=self.uid,
+            round=current.number,
+            scheme=spec.encryption.scheme,
+            key=self.handovers[0].key if self.handovers else None,
+            size=size,
+            hospitals=len(current.hospitals),
+            largest=max(sizes),
+            reach=self.started.offer.recipe.reach(current.number, spec, size),
+            compression=spec.compression,
+        )
+        measures = task.pool and task.weights.improvement and not spec.encryption.is_on
+        return m.Assignment(
+            checkpoint=current.checkpoint,
+            encoding=encoding,
+            examples=sum(sizes),
+            measure_on=task.validation_set if measures else None,
+        )
+
+    def group(self, current: Round) -> Group:
+        assert current.total
+        members = current.total.members
+        return Group(members=len(members), examples=sum(self.members[name].examples for name in members))
+
+    def common_view(self) -> m.HospitalView:
+        proposal, keys = self.proposal(), None
+        if self.started and self.handovers:
+            first, initial = self.handovers[0], self.started.task.initial_checkpoint
+            keys = m.Keys(fingerprint=first.key, scheme_key=first.scheme_key, initial_checkpoint=initial)
+        return m.HospitalView(
             offer=None if isinstance(proposal, Wait) else proposal[0],
-            assignment=collection.assignment if collection else None,
-            score=self.standing.checkpoint if self.standing and self.scoring else None,
+            keys=keys,
+            assignment=self.collection.assignment if self.collection else None,
+            opening=self.ballot.opening if self.ballot else None,
+            scoring=self.scoring,
             ended=self.ended,
         )
-        held = {
-            hospital: m.Held(
-                report=self.heard[hospital].report.digest() if hospital in self.heard else None,
-                steps=self.receipts[hospital].steps if hospital in self.receipts else 0,
-            )
-            for hospital in self.declared.hospitals
-            if self.zones.get(hospital) == zone
-        }
-        awaited = [
-            self.members[name] for name, home in (collection.awaited() if collection else {}).items() if home == zone
-        ]
-        return m.ZoneTask(common=common, held=held, awaited=awaited)
+
+    def _own(self, hospital: str) -> m.Own:
+        return m.Own(
+            report=self.heard[hospital].digest_of_report if hospital in self.heard else None,
+            steps=self.receipts[hospital].steps if hospital in self.receipts else 0,
+            envelopes=self.envelopes.get(hospital, []),
+            wrap_for=self.key_request.readers if self.key_request and self.key_request.sender == hospital else None,
+            closes=bool(self.ballot and hospital in self.ballot.members),
+        )
+
+    def zone_task(self, zone: str) -> m.ZoneTask:
+        awaited = self.collection.awaited() if self.collection else {}
+        return m.ZoneTask(
+            common=self.common_view(),
+            own={name: self._own(name) for name in self.declared.hospitals if self.zones.get(name) == zone},
+            awaited=[self.members[name] for name, home in awaited.items() if home == zone],
+        )
 
     def _phase(self) -> tuple[Phase, Wait]:
         if self.standing and self.ended:

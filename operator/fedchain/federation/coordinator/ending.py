@@ -1,8 +1,7 @@
 """End a task and settle it, once, whether it succeeded, failed or was deleted."""
 
 import asyncio
-import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 from fedchain.aggregation.checkpoint import Checkpoint
@@ -12,7 +11,7 @@ from fedchain.federation.coordinator.retention import release_rounds
 from fedchain.ledger.base import Ledger
 from fedchain.store.base import Store, StoreError
 from fedchain_chaincode.queries import GetStanding, ListRounds, ListStandings
-from fedchain_chaincode.records import Outcome, Score, Standing, Task
+from fedchain_chaincode.records import Outcome, Score, SignedTesting, Standing, Task
 from fedchain_chaincode.transactions import DistributeReward, EvaluateAndAggregate, FinishTask
 from fedchain_chaincode.world import Refused
 
@@ -20,28 +19,39 @@ Ending = Literal["Succeeded", "Failed", "Cancelled"]
 
 
 async def end_task(
-    ledger: Ledger, store: Store, task: Task, phase: Ending, reason: str, test: Score | None = None
+    ledger: Ledger,
+    store: Store,
+    task: Task,
+    phase: Ending,
+    reason: str,
+    test: Score | None = None,
+    testings: Sequence[SignedTesting] = (),
 ) -> Standing:
     """A task that has already ended keeps its ending."""
     uid = task.uid
     standing = await ledger.call(GetStanding(task=uid))
     if standing.opened > standing.closed:
-        outcome = Outcome(verdict="Discarded", checkpoint=standing.checkpoint, reason=reason[:4000], milliseconds=0)
+        outcome = Outcome(verdict="Discarded", checkpoint=standing.checkpoint, reason=reason[:4000])
         standing = await ledger.call(EvaluateAndAggregate(task=uid, number=standing.opened, outcome=outcome))
     if standing.phase == "Running":
-        try:
-            model = await asyncio.to_thread(lambda: Checkpoint.unpack(store.get(standing.checkpoint)).export())
-            digest = hashlib.sha256(model).hexdigest()
-        except StoreError:
-            # The hospitals are paid even if their work has been lost.
-            if phase == "Succeeded":
-                raise
-            digest = None
-        await ledger.call(FinishTask(task=uid, phase=phase, model=digest, reason=reason[:4000], test=test))
+        model = standing.model if task.min_group else await _model_digest(store, standing, phase)
+        await ledger.call(
+            FinishTask(task=uid, phase=phase, model=model, reason=reason[:4000], test=test, testings=list(testings))
+        )
     # Before settling, which marks the task as needing nothing more.
     await release_rounds(store, task, await ledger.all(ListRounds(task=uid)))
     await ledger.call(DistributeReward(task=uid))
     return await ledger.call(GetStanding(task=uid))
+
+
+async def _model_digest(store: Store, standing: Standing, phase: Ending) -> str | None:
+    try:
+        return await asyncio.to_thread(lambda: Checkpoint.unpack(store.get(standing.checkpoint).read()).model_digest())
+    except StoreError:
+        # The hospitals are paid even if their work has been lost.
+        if phase == "Succeeded":
+            raise
+        return None
 
 
 async def cancel_undeclared(ledger: Ledger, store: Store, is_declared: Callable[[str], bool]) -> None:

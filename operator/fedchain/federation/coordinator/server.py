@@ -1,20 +1,21 @@
 """The coordinator's gRPC service."""
 
 import asyncio
-import hashlib
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncGenerator, Callable
 from contextlib import AsyncExitStack, suppress
-from typing import IO
 
 from fedchain.audit import api
+from fedchain.blob import Blob
 from fedchain.data.examples import Examples
 from fedchain.errors import FedChainError, Unreachable
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
 from fedchain.federation.changes import Changes
+from fedchain.federation.coordinator import intake
 from fedchain.federation.coordinator.admission import Wait
-from fedchain.federation.coordinator.board import Board, Collection
+from fedchain.federation.coordinator.attendance import Register
+from fedchain.federation.coordinator.board import Board
 from fedchain.federation.coordinator.ending import cancel_undeclared
 from fedchain.federation.coordinator.evaluation import Published
 from fedchain.federation.coordinator.rounds import Rounds
@@ -24,13 +25,11 @@ from fedchain.federation.settings import CoordinatorSettings
 from fedchain.federation.transport import Body, Server
 from fedchain.identity.authority import Authority
 from fedchain.identity.credentials import Credentials, Identity, Role
-from fedchain_chaincode.queries import FindSubmission
-from fedchain_chaincode.records import Submission
+from fedchain_chaincode.records import SignedClosing, SignedHandover
 from fedchain_chaincode.world import Caller, Refused, require
 
 log = logging.getLogger(__name__)
 
-MAX_EVALUATION_BYTES = 2 << 30
 _RETRY_SECONDS = 1
 # A task deleted as it started can reach the ledger after the sweep that its deletion caused.
 _SWEEP_SECONDS = 300
@@ -40,7 +39,7 @@ class Coordinator:
     def __init__(self, authority: Authority, records: Records, work: asyncio.TaskGroup) -> None:
         self._authority, self._records, self._work = authority, records, work
         self.ledger, self._store = records.ledger, records.store
-        self._changes = Changes()
+        self._changes, self._register = Changes(), Register()
         self._zones: dict[str, str] | None = None
         self._deletions = asyncio.Event()
         self._boards: dict[str, Board] = {}
@@ -75,6 +74,10 @@ class Coordinator:
         server.send(protocol.LOAD, self._load)
         server.answer(protocol.INVOKE, self._invoke)
         server.receive(protocol.SEND_SUM, self._take_sum)
+        server.answer(protocol.ATTEND, self._attend)
+        server.receive(protocol.RELAY_KEY, self._take_handover)
+        server.answer(protocol.RELAY_CLOSING, self._take_closing)
+        server.receive(protocol.RELAY_CHECKPOINT, self._take_checkpoint)
         return server
 
     async def _declare(self, _: Identity, declaration: m.Declaration) -> m.Nothing:
@@ -86,7 +89,7 @@ class Coordinator:
             self._drivers.pop(uid).cancel()
         for uid, declared in declaration.tasks.items():
             if uid not in self._boards:
-                self._boards[uid] = Board(uid, declared, declaration.zones, self._changes)
+                self._boards[uid] = Board(uid, declared, declaration.zones, self._changes, self._register)
                 self._drivers[uid] = self._work.create_task(self._drive(self._boards[uid]))
             self._boards[uid].declared, self._boards[uid].zones = declared, declaration.zones
         self._changes.notify()
@@ -103,7 +106,7 @@ class Coordinator:
             except Exception as error:
                 expected = isinstance(error, FedChainError | Refused | OSError)
                 log.warning("task %s: %s", board.declared.name, error, exc_info=not expected)
-                board.collection = None
+                board.clear_round()
                 passing = isinstance(error, Unreachable)
                 board.show(
                     Wait(
@@ -121,14 +124,14 @@ class Coordinator:
     def _require_in_zone(self, hospital: str, edge: Identity) -> None:
         require((self._zones or {}).get(hospital) == edge.name, f"{hospital} is not a hospital of the zone {edge.name}")
 
-    def _watch(self, _: Identity, __: m.Nothing) -> AsyncIterator[m.Progress]:
+    def _watch(self, _: Identity, __: m.Nothing) -> AsyncGenerator[m.Progress]:
         return self._changes.follow(
             lambda: m.Progress(
                 tasks={uid: each.progress() for uid, each in self._boards.items() if each.loaded or each.wait}
             )
         )
 
-    def _follow_zone(self, edge: Identity, _: m.Nothing) -> AsyncIterator[m.ZoneView]:
+    async def _follow_zone(self, edge: Identity, _: m.Nothing) -> AsyncGenerator[m.ZoneView]:
         def present() -> m.ZoneView | None:
             if self._zones is None:
                 return None
@@ -137,21 +140,23 @@ class Coordinator:
                 tasks={uid: board.zone_task(edge.name) for uid, board in self._boards.items() if board.loaded},
             )
 
-        return self._changes.follow(present)
+        with self._register.line_to(edge.name):
+            async for view in self._changes.follow(present):
+                yield view
+
+    async def _attend(self, edge: Identity, attendance: m.Attendance) -> m.Nothing:
+        self._register.note(edge.name, attendance)
+        return m.Nothing()
 
     async def _publish(self, _: Identity, publication: m.Publication, body: Body) -> m.Nothing:
         board = self._board(publication.task)
 
-        def keep(file: IO[bytes]) -> Published:
-            content = file.read()
-            return Published(schema=Examples.unpack(content).schema, cid=self._store.put(content))
+        def keep(content: Blob) -> Published:
+            return Published(schema=Examples.unpack(content.read()).schema, cid=self._store.put(content))
 
-        result: Published | str
-        if publication.problem or publication.size > MAX_EVALUATION_BYTES:
-            result = publication.problem or f"it is larger than {MAX_EVALUATION_BYTES >> 30} GiB in memory"
-        else:
-            result = await body.take(publication.size, lambda file: asyncio.to_thread(keep, file))
-        board.published[publication.evaluation, publication.use] = result
+        content = await body.take(m.MAX_EVALUATION_BYTES)
+        kept = None if publication.problem else await asyncio.to_thread(keep, content)
+        board.published[publication.evaluation, publication.use] = kept or str(publication.problem)
         self._changes.notify()
         return m.Nothing()
 
@@ -165,18 +170,17 @@ class Coordinator:
 
     async def _hear(self, edge: Identity, heard: m.Heard) -> m.Nothing:
         self._require_in_zone(heard.hospital, edge)
-        self._board(heard.report.task).heard[heard.hospital] = heard
-        self._changes.notify()
+        self._board(heard.report.task).hear(heard)
         return m.Nothing()
 
-    async def _load(self, _: Identity, content: m.Content) -> bytes:
+    async def _load(self, _: Identity, content: m.Content) -> Blob:
         board = self._board(content.task)
-        if board.started and content.cid == board.started.task.validation_set:
-            return await asyncio.to_thread(self._store.get, content.cid)
-        require(
-            board.standing and board.standing.checkpoint == content.cid, f"{content.cid} is not the task's checkpoint"
-        )
-        return await board.checkpoint(self._store)
+        if board.standing and board.standing.checkpoint == content.cid:
+            return await board.checkpoint(self._store)
+        if board.ballot and board.ballot.opening.total == content.cid:
+            return board.ballot.total
+        require(content.cid in board.common_view().contents(), f"the task has no use for {content.cid} now")
+        return await asyncio.to_thread(self._store.get, content.cid)
 
     async def _invoke(self, edge: Identity, invocation: m.Invocation) -> m.Returned:
         if not self._records.on_behalf:
@@ -184,31 +188,24 @@ class Coordinator:
         ledger = self._records.on_behalf(Caller(edge.role, edge.name))
         return m.Returned(result=(await ledger.invoke(invocation.function, invocation.arguments.encode())).decode())
 
-    async def _take_sum(self, edge: Identity, header: m.ZoneSum, body: Body) -> m.Nothing:
-        board = self._board(header.task)
-        collection = board.collection
-        if not collection or collection.round.number != header.round:
-            raise Refused(f"round {header.round} is not collecting")
-        require(header.size <= collection.encoding.max_bytes, "the sum is larger than the model")
-        submission = await self.ledger.call(FindSubmission(task=header.task, number=header.round, zone=edge.name))
-        if not submission:
-            raise Refused("the zone's receipts are not on the ledger yet")
-        await body.take(header.size, lambda file: self._add(board, collection, submission, file))
+    async def _take_sum(self, edge: Identity, header: m.AboutRound, body: Body) -> m.Nothing:
+        await intake.take_sum(self._board(header.task), self.ledger, edge.name, header, body)
         return m.Nothing()
 
-    async def _add(self, board: Board, collection: Collection, submission: Submission, file: IO[bytes]) -> None:
-        def verify_and_add() -> None:
-            encoded = file.read()
-            require(hashlib.sha256(encoded).hexdigest() == submission.sum, "the sum is not the one on the ledger")
-            examples = sum(board.members[hospital].examples for hospital in submission.accepted())
-            collection.total.add(encoded, collection.assignment.share(examples))
+    async def _take_handover(self, edge: Identity, signed: SignedHandover, body: Body) -> m.Nothing:
+        self._require_in_zone(signed.handover.sender, edge)
+        await intake.take_handover(self._board(signed.handover.task), self.ledger, self._store, signed, body)
+        return m.Nothing()
 
-        async with collection.adding:
-            if not collection.closed and submission.zone not in collection.received:
-                await asyncio.to_thread(verify_and_add)
-                collection.received[submission.zone] = submission
-                board.note(submission)
-                self._changes.notify()
+    async def _take_closing(self, edge: Identity, signed: SignedClosing) -> m.Nothing:
+        self._require_in_zone(signed.closing.hospital, edge)
+        intake.take_closing(self._board(signed.closing.task), signed)
+        return m.Nothing()
+
+    async def _take_checkpoint(self, edge: Identity, offered: m.SealedCheckpoint, body: Body) -> m.Nothing:
+        self._require_in_zone(offered.hospital, edge)
+        await intake.take_checkpoint(self._board(offered.task), offered, body)
+        return m.Nothing()
 
 
 async def run_coordinator(

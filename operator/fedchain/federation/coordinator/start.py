@@ -5,6 +5,8 @@ import time
 from datetime import UTC, datetime
 
 from fedchain.aggregation.checkpoint import Card, Checkpoint, Stamp
+from fedchain.aggregation.headroom import guard_bits
+from fedchain.blob import Blob
 from fedchain.data.examples import Examples
 from fedchain.data.schema import ECG_CLASSES, Schema
 from fedchain.federation.coordinator.admission import Wait
@@ -14,7 +16,7 @@ from fedchain.federation.messages import Offer
 from fedchain.learning.network import initial_checkpoint
 from fedchain.ledger.base import Ledger
 from fedchain.store.base import Store
-from fedchain_chaincode.queries import FindTask, GetStanding, ListMembers, ListSubmissions
+from fedchain_chaincode.queries import FindTask, GetStanding, ListHandovers, ListMembers, ListSubmissions
 from fedchain_chaincode.records import MILLION, Task, Weights
 from fedchain_chaincode.transactions import CreateTrainingTask
 
@@ -24,11 +26,12 @@ _GRACE_SECONDS = 10
 
 async def load(board: Board, ledger: Ledger, store: Store) -> None:
     if task := await ledger.call(FindTask(task=board.uid)):
-        initial = Checkpoint.unpack(await asyncio.to_thread(store.get, task.initial_checkpoint))
+        initial = await asyncio.to_thread(lambda: Checkpoint.unpack(store.get(task.initial_checkpoint).read()))
         standing = await ledger.call(GetStanding(task=board.uid))
         board.members = {member.hospital: member for member in await ledger.all(ListMembers(task=board.uid))}
         for submission in await ledger.all(ListSubmissions(task=board.uid)):
             board.note(submission)
+        board.note_handovers(await ledger.all(ListHandovers(task=board.uid)))
         board.started, board.standing = Started(task, Offer.model_validate_json(task.terms), initial.card), standing
     board.loaded = True
     board.changes.notify()
@@ -36,15 +39,19 @@ async def load(board: Board, ledger: Ledger, store: Store) -> None:
 
 async def start(board: Board, ledger: Ledger, store: Store) -> None:
     offer, schema = await _agreement(board)
-    needed, evaluation = board.needed, board.evaluation()
+    selected, evaluation = len(board.declared.hospitals), board.evaluation()
+    # Raises if a sum over all of them could not be exact.
+    guard_bits(selected)
     assert not isinstance(evaluation, Wait)
     cids = {use: each.cid for use, each in evaluation[0].items()}
 
     def store_initial() -> str:
-        validation = Examples.unpack(store.get(cids["validation"])).conformed(schema) if "validation" in cids else None
+        validation = (
+            Examples.unpack(store.get(cids["validation"]).read()).conformed(schema) if "validation" in cids else None
+        )
         scaling = scaling_from(validation) if validation and offer.spec.model.name != "ecg" else None
         card = Card(model=offer.spec.model, data=schema, scaling=scaling)
-        return store.put(initial_checkpoint(card, offer.spec.seed).pack(Stamp(task=board.uid, round=0)))
+        return store.put(Blob(initial_checkpoint(card, offer.spec.seed).pack(Stamp(task=board.uid, round=0))))
 
     rewards, target = offer.spec.rewards, offer.spec.target_accuracy
     task = Task(
@@ -52,7 +59,9 @@ async def start(board: Board, ledger: Ledger, store: Store) -> None:
         name=board.declared.name,
         terms=offer.model_dump_json(exclude_none=False),
         rounds=offer.spec.rounds,
-        min_hospitals=needed,
+        quorum=offer.spec.needed_in_a_round(selected),
+        min_group=offer.spec.encryption.min_group if offer.spec.encryption.is_on else None,
+        classes=schema.classes,
         initial_checkpoint=await asyncio.to_thread(store_initial),
         target_accuracy=max(1, round(target * MILLION)) if target else None,
         pool=rewards.pool if rewards else 0,
@@ -73,7 +82,7 @@ async def _agreement(board: Board) -> tuple[Offer, Schema]:
             wait: Wait | None = proposal
         else:
             admission = board.admission(*proposal)
-            wait = admission.shortfall(board.needed)
+            wait = board.shortfall(admission)
         if wait or board.declared.spec.suspend:
             enough_since = None
             board.show(wait)

@@ -1,25 +1,31 @@
 """One zone's sum for one round."""
 
 import asyncio
-import hashlib
 from collections.abc import Callable, Iterable
-from typing import IO
 
-from fedchain.aggregation.encoding import BadUpdate, Encoding
+from fedchain.aggregation.carriers import carrier_for
+from fedchain.aggregation.encoding import BadUpdate
+from fedchain.aggregation.gathering import gathering_for
+from fedchain.api.task import StrategySpec
+from fedchain.blob import Blob
 from fedchain.federation.messages import Assignment
 from fedchain_chaincode.records import Member, SignedReceipt, Submission
 from fedchain_chaincode.transactions import receipt_fault
 from fedchain_chaincode.world import require
 
-Measure = Callable[[bytes], int]
+Measure = Callable[[Blob], int]
 
 
 class Collector:
-    def __init__(self, task: str, assignment: Assignment, members: list[Member], encoding: Encoding) -> None:
-        self.task, self.assignment, self.encoding = task, assignment, encoding
+    def __init__(self, assignment: Assignment, members: list[Member], strategy: StrategySpec) -> None:
+        self.task, self.assignment, self.carrier = (
+            assignment.encoding.task,
+            assignment,
+            carrier_for(assignment.encoding),
+        )
         self.members = {member.hospital: member for member in members}
         self._complete = asyncio.Event()
-        self._sum = encoding.new_sum()
+        self.strategy, self._sum = strategy, gathering_for(self.carrier, strategy)
         self._receipts: dict[str, SignedReceipt] = {}
         self._rejected: dict[str, str] = {}
         self._improvements: dict[str, int] = {}
@@ -28,6 +34,10 @@ class Collector:
 
     def lacks(self, hospital: str) -> bool:
         return hospital in self._lacking
+
+    @property
+    def delivered(self) -> frozenset[str]:
+        return frozenset(self._receipts)
 
     def narrow(self, awaited: Iterable[Member]) -> None:
         """Stop waiting for the others. What they have already sent stays."""
@@ -45,7 +55,7 @@ class Collector:
         )
         require(not fault, str(fault))
 
-    async def add(self, signed: SignedReceipt, upload: IO[bytes] | None, measure: Measure | None) -> None:
+    async def add(self, signed: SignedReceipt, upload: Blob | None, measure: Measure | None) -> None:
         """Take a checked receipt and its whole upload, or None for one that was too large. A repeat changes nothing."""
         hospital = signed.receipt.hospital
         async with self._adding:
@@ -59,23 +69,22 @@ class Collector:
             self._lacking.discard(hospital)
             self._still_lack(self._lacking)
 
-    def _verify_and_add(self, signed: SignedReceipt, upload: IO[bytes] | None, measure: Measure | None) -> None:
+    def _verify_and_add(self, signed: SignedReceipt, upload: Blob | None, measure: Measure | None) -> None:
         if upload is None:
             raise BadUpdate("it is larger than the model")
-        update = upload.read()
-        if hashlib.sha256(update).hexdigest() != signed.receipt.update:
+        if upload.digest != signed.receipt.update:
             raise BadUpdate("it is not the update that its receipt names")
-        hospital, improvement = signed.receipt.hospital, measure(update) if measure else None
-        self._sum.add(update, self.assignment.share(self.members[hospital].examples))
+        hospital, improvement = signed.receipt.hospital, measure(upload) if measure else None
+        self._sum.add(upload, {hospital: self.members[hospital].examples})
         if improvement is not None:
             self._improvements[hospital] = improvement
 
-    async def finish(self, zone: str) -> tuple[Submission, bytes]:
+    async def finish(self, zone: str) -> tuple[Submission, Blob]:
         await self._complete.wait()
         async with self._adding:
             return await asyncio.to_thread(self._submission, zone)
 
-    def _submission(self, zone: str) -> tuple[Submission, bytes]:
+    def _submission(self, zone: str) -> tuple[Submission, Blob]:
         encoded = self._sum.encoded()
         submission = Submission(
             task=self.task,
@@ -84,6 +93,6 @@ class Collector:
             receipts=[self._receipts[hospital] for hospital in sorted(self._receipts)],
             rejected=self._rejected,
             improvements=self._improvements,
-            sum=hashlib.sha256(encoded).hexdigest(),
+            sum=encoded.digest,
         )
         return submission, encoded

@@ -2,10 +2,12 @@
 
 import math
 import threading
-from fractions import Fraction
+from typing import Any
 
+from fedchain.aggregation.carriers.base import Carrier
 from fedchain.aggregation.checkpoint import Checkpoint
-from fedchain.aggregation.encoding import Encoding
+from fedchain.aggregation.quantising import Quantiser
+from fedchain.blob import Blob
 from fedchain.data.examples import Examples
 from fedchain.learning.network import Scorer
 from fedchain_chaincode.records import MILLION
@@ -16,17 +18,18 @@ _MOST = 1000
 class Gauge:
     """For one task."""
 
-    def __init__(self, checkpoint: bytes, validation: bytes) -> None:
-        self._scorer = Scorer(Checkpoint.unpack(checkpoint).card, Examples.unpack(validation))
+    def __init__(self, checkpoint: Blob, validation: Blob) -> None:
+        self._scorer = Scorer(Checkpoint.unpack(checkpoint.read()).card, Examples.unpack(validation.read()))
         self._lock = threading.Lock()
-        self._start: tuple[bytes, Checkpoint, float] | None = None
+        self._start: tuple[Blob, Checkpoint, float] | None = None
 
-    def improvement(self, checkpoint: bytes, encoding: Encoding, update: bytes) -> int:
-        """The fall in validation loss, in millionths, when the update is added at its weight in the round."""
+    def improvement(self, checkpoint: Blob, carrier: Carrier[Any], examples: int, update: Blob) -> int:
+        """The fall in validation loss, in millionths, when the update is added at its share of `examples`."""
         with self._lock:
-            if not self._start or self._start[0] != checkpoint:
-                opened = Checkpoint.unpack(checkpoint)
+            if not self._start or self._start[0] is not checkpoint:
+                opened = Checkpoint.unpack(checkpoint.read())
                 self._start = checkpoint, opened, self._scorer.loss(opened.weights)
             _, start, before = self._start
-            fall = before - self._scorer.loss(start.weights + encoding.decode(update, Fraction(1)))
+            share = Quantiser(carrier.encoding, start.scales).mean(carrier.decode(update, 1), 1, examples).update
+            fall = before - self._scorer.loss(start.weights + share)
         return round(MILLION * (min(max(fall, -_MOST), _MOST) if math.isfinite(fall) else -_MOST))

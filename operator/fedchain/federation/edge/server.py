@@ -1,28 +1,33 @@
 """The edge's gRPC service, and its line to the coordinator."""
 
 import asyncio
-from collections.abc import AsyncIterator, Callable
+from collections import Counter
+from collections.abc import AsyncGenerator, Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
-from fedchain.aggregation.encoding import Plain
+from fedchain.api.task import StrategySpec
+from fedchain.blob import Blob
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
-from fedchain.federation.changes import Changes
+from fedchain.federation.changes import Changes, together
 from fedchain.federation.edge.collector import Collector, Measure
+from fedchain.federation.edge.contents import Contents
 from fedchain.federation.records import open_fabric
 from fedchain.federation.settings import EdgeSettings
-from fedchain.federation.transport import Body, Client, Server, persist
+from fedchain.federation.transport import Body, Client, Server, TooLarge, persist
 from fedchain.identity.credentials import Credentials, Identity
 from fedchain.ledger.base import Ledger
-from fedchain_chaincode.records import Member
+from fedchain_chaincode.records import Member, SignedClosing, SignedHandover, SignedReceipt
 from fedchain_chaincode.transactions import SubmitModelUpdate
 from fedchain_chaincode.world import Refused, require
 
 if TYPE_CHECKING:
     from fedchain.federation.edge.gauge import Gauge
+
+_ATTENDANCE_SECONDS = 0.5
 
 
 @dataclass
@@ -43,7 +48,8 @@ class Edge:
         self._changes = Changes()
         self._collectors: dict[str, Collector] = {}
         self._deliveries: dict[str, asyncio.Task[None]] = {}
-        self._checkpoints: dict[str, bytes] = {}
+        self._contents = Contents(coordinator)
+        self._followers: Counter[tuple[str, str]] = Counter()
         self._gauges: dict[str, Gauge] = {}
         self._loading = asyncio.Lock()
 
@@ -54,9 +60,30 @@ class Edge:
         server.answer(protocol.REPORT, self._report)
         server.send(protocol.FETCH, self._fetch)
         server.receive(protocol.SEND_UPDATE, self._take_update)
+        server.receive(protocol.SEND_KEY, self._relay_key)
+        server.answer(protocol.SEND_CLOSING, self._relay_closing)
+        server.receive(protocol.SEND_CHECKPOINT, self._relay_checkpoint)
         return server
 
-    async def follow_coordinator(self) -> None:
+    async def converse(self) -> None:
+        """A new connection may be to a new coordinator, so each one tells it who is here."""
+        await together(self._follow_coordinator(), self._tell_attendance())
+
+    async def _tell_attendance(self) -> None:
+        told = None
+        while True:
+            attendance = m.Attendance(tasks={uid: self._presence(uid, task) for uid, task in self._view.tasks.items()})
+            if attendance != told:
+                await self._coordinator.call(protocol.ATTEND, told := attendance)
+            await asyncio.sleep(_ATTENDANCE_SECONDS)
+
+    def _presence(self, uid: str, task: m.ZoneTask) -> m.Presence:
+        connected = frozenset(name for name in task.own if self._followers[uid, name])
+        if not (collector := self._collectors.get(uid)):
+            return m.Presence(connected=connected)
+        return m.Presence(connected=connected, round=collector.assignment.number, delivered=collector.delivered)
+
+    async def _follow_coordinator(self) -> None:
         async for view in self._coordinator.follow(protocol.FOLLOW_ZONE, m.Nothing()):
             self._view = view
             rounds = {uid: task.common.assignment for uid, task in view.tasks.items()}
@@ -64,16 +91,15 @@ class Edge:
                 del self._collectors[uid]
                 self._deliveries.pop(uid).cancel()
             for uid, task in view.tasks.items():
-                if task.awaited and task.common.assignment:
-                    self._collect(uid, task.common.assignment, task.awaited)
-            wanted = {cid for task in view.tasks.values() for cid in _checkpoints_of(task.common)}
-            self._checkpoints = {cid: content for cid, content in self._checkpoints.items() if cid in wanted}
+                if task.awaited and task.common.assignment and task.common.offer:
+                    self._collect(uid, task.common.assignment, task.awaited, task.common.offer.spec.strategy)
+            self._contents.follow({uid: task.common for uid, task in view.tasks.items()})
             self._gauges = {uid: gauge for uid, gauge in self._gauges.items() if uid in view.tasks}
             self._changes.notify()
 
-    def _collect(self, uid: str, assignment: m.Assignment, awaited: list[Member]) -> None:
+    def _collect(self, uid: str, assignment: m.Assignment, awaited: list[Member], strategy: StrategySpec) -> None:
         if uid not in self._collectors:
-            self._collectors[uid] = Collector(uid, assignment, awaited, Plain(assignment.size))
+            self._collectors[uid] = Collector(assignment, awaited, strategy)
         self._collectors[uid].narrow(awaited)
         # A sum that was delivered is awaited again when the coordinator has restarted.
         if uid not in self._deliveries or self._deliveries[uid].done():
@@ -86,86 +112,102 @@ class Edge:
         if recorded.sum != offered.sum:
             # An earlier edge recorded this round. Its choice of updates stands, so gather just those again.
             members = [collector.members[name] for name in recorded.accepted() if name in collector.members]
-            self._collectors[uid] = Collector(uid, collector.assignment, members, collector.encoding)
+            self._collectors[uid] = Collector(collector.assignment, members, collector.strategy)
             self._changes.notify()
             raise Refused(f"round {offered.round} was recorded with other updates; collecting those")
-        header = m.ZoneSum(task=uid, round=offered.round, size=len(encoded))
-        await self._coordinator.upload(protocol.SEND_SUM, header, encoded)
+        await self._coordinator.upload(protocol.SEND_SUM, m.AboutRound(task=uid, round=offered.round), encoded)
 
     def _task_for(self, caller: Identity, uid: str) -> m.ZoneTask | None:
         require(caller.name in self._view.hospitals, f"{caller.name} is not a hospital of the zone {self._zone}")
         task = self._view.tasks.get(uid)
-        return task if task and caller.name in task.held else None
+        return task if task and caller.name in task.own else None
 
     async def _enrol(self, caller: Identity, application: m.Application) -> m.Certificate:
         require(application.hospital == caller.name, f"{caller.name} cannot enrol {application.hospital}")
         return await self._coordinator.call(protocol.CERTIFY, application)
 
-    async def _follow_task(self, caller: Identity, about: m.About) -> AsyncIterator[m.HospitalView]:
+    async def _follow_task(self, caller: Identity, about: m.About) -> AsyncGenerator[m.HospitalView]:
         def present() -> tuple[m.HospitalView, int]:
             task, collector = self._task_for(caller, about.task), self._collectors.get(about.task)
             if not task:
                 return m.HospitalView(), 0
             wanted = collector and collector.lacks(caller.name)
-            own = {"held": task.held[caller.name], "assignment": task.common.assignment if wanted else None}
+            own = task.own[caller.name]
+            asked = {
+                "assignment": task.common.assignment if wanted else None,
+                "opening": task.common.opening if own.closes else None,
+            }
             # A new collector needs the update again, even though the view reads the same.
-            return task.common.model_copy(update=own), id(collector) if wanted else 0
+            return task.common.model_copy(update={"own": own, **asked}), id(collector) if wanted else 0
 
-        async for view, _ in self._changes.follow(present):
-            yield view
+        self._followers[about.task, caller.name] += 1
+        try:
+            async for view, _ in self._changes.follow(present):
+                yield view
+        finally:
+            self._followers -= Counter([(about.task, caller.name)])
 
     async def _report(self, caller: Identity, report: m.Report) -> m.Nothing:
         heard = m.Heard(hospital=caller.name, public_key=caller.public_key, report=report)
         return await self._coordinator.call(protocol.RELAY, heard)
 
-    async def _fetch(self, caller: Identity, content: m.Content) -> bytes:
-        task = self._task_for(caller, content.task)
-        require(task and content.cid in _checkpoints_of(task.common), f"{content.cid} is not the task's checkpoint")
-        return await self._checkpoint(content)
+    def _require_own(self, caller: Identity, uid: str, hospital: str) -> m.ZoneTask:
+        require(caller.name == hospital, f"{caller.name} cannot speak for {hospital}")
+        if not (task := self._task_for(caller, uid)):
+            raise Refused(f"the task {uid} does not ask {hospital}")
+        return task
 
-    async def _checkpoint(self, content: m.Content) -> bytes:
-        async with self._loading:
-            if content.cid not in self._checkpoints:
-                loaded = await self._coordinator.download(protocol.LOAD, content)
-                self._checkpoints[content.cid] = loaded
-            return self._checkpoints[content.cid]
+    async def _fetch(self, caller: Identity, content: m.Content) -> Blob:
+        self._require_own(caller, content.task, caller.name)
+        return await self._contents.get(content)
 
     async def _measure(self, collector: Collector) -> Measure | None:
         uid, assignment = collector.task, collector.assignment
         if not assignment.measure_on:
             return None
-        checkpoint = await self._checkpoint(m.Content(task=uid, cid=assignment.checkpoint))
+        checkpoint = await self._contents.get(m.Content(task=uid, cid=assignment.checkpoint))
         async with self._loading:
             if uid not in self._gauges:
-                validation = await self._coordinator.download(
-                    protocol.LOAD, m.Content(task=uid, cid=assignment.measure_on)
-                )
+                validation = await self._contents.get(m.Content(task=uid, cid=assignment.measure_on))
                 gauge = await asyncio.to_thread(_new_gauge, checkpoint, validation)
                 self._gauges[uid] = gauge
-            return partial(self._gauges[uid].improvement, checkpoint, collector.encoding)
+            return partial(self._gauges[uid].improvement, checkpoint, collector.carrier, assignment.examples)
 
-    async def _take_update(self, caller: Identity, upload: m.Upload, body: Body) -> m.Nothing:
-        uid = upload.signed.receipt.task
-        if not self._task_for(caller, uid) or not (collector := self._collectors.get(uid)):
-            raise Refused("the task has no open round")
-        collector.check(caller.name, upload.signed)
-        if upload.size > collector.encoding.max_bytes:
-            await collector.add(upload.signed, None, None)
-        else:
-            measure = await self._measure(collector)
-            await body.take(upload.size, lambda file: collector.add(upload.signed, file, measure))
+    async def _take_update(self, caller: Identity, about: m.AboutRound, body: Body) -> m.Nothing:
+        self._require_own(caller, about.task, caller.name)
+        collector = self._collectors.get(about.task)
+        if not collector or collector.assignment.number != about.round:
+            raise Refused(f"round {about.round} is not collecting")
+        try:
+            upload: Blob | None = await body.take(collector.carrier.max_bytes)
+        except TooLarge:
+            upload = None
+        signed = await body.trailer(SignedReceipt)
+        collector.check(caller.name, signed)
+        # Once begun, adding runs to its end even if the hospital hangs up.
+        await asyncio.shield(collector.add(signed, upload, await self._measure(collector)))
         return m.Nothing()
 
+    async def _relay_key(self, caller: Identity, signed: SignedHandover, body: Body) -> m.Nothing:
+        self._require_own(caller, signed.handover.task, signed.handover.sender)
+        return await self._coordinator.upload(protocol.RELAY_KEY, signed, await body.take(m.MAX_SCHEME_KEY))
 
-def _new_gauge(checkpoint: bytes, validation: bytes) -> "Gauge":
+    async def _relay_closing(self, caller: Identity, signed: SignedClosing) -> m.Nothing:
+        self._require_own(caller, signed.closing.task, signed.closing.hospital)
+        return await self._coordinator.call(protocol.RELAY_CLOSING, signed)
+
+    async def _relay_checkpoint(self, caller: Identity, offered: m.SealedCheckpoint, body: Body) -> m.Nothing:
+        if not (opening := self._require_own(caller, offered.task, offered.hospital).common.opening):
+            raise Refused(f"round {offered.round} is not closing")
+        content = await body.take(opening.max_checkpoint)
+        return await self._coordinator.upload(protocol.RELAY_CHECKPOINT, offered, content)
+
+
+def _new_gauge(checkpoint: Blob, validation: Blob) -> "Gauge":
     # An edge pays for importing torch only once a task has it measure.
     from fedchain.federation.edge.gauge import Gauge
 
     return Gauge(checkpoint, validation)
-
-
-def _checkpoints_of(view: m.HospitalView) -> list[str]:
-    return [cid for cid in (view.assignment and view.assignment.checkpoint, view.score) if cid]
 
 
 async def run_edge(settings: EdgeSettings, credentials: Credentials, on_listening: Callable[[int], None]) -> None:
@@ -179,4 +221,4 @@ async def run_edge(settings: EdgeSettings, credentials: Credentials, on_listenin
         work = await stack.enter_async_context(asyncio.TaskGroup())
         edge = Edge(Identity.of(credentials.certificate).name, coordinator, ledger, work)
         on_listening(await stack.enter_async_context(edge.server().listening(settings.listen, credentials)))
-        await persist(edge.follow_coordinator)
+        await persist(edge.converse)

@@ -13,8 +13,8 @@ from fedchain.federation.hospital import budget
 from fedchain.federation.hospital.state import Account, Noise, TaskState
 from fedchain.federation.messages import Offer
 from fedchain.learning.accounting import Mechanism, calibrate
-from fedchain.learning.randomness import KEY_BITS
 from fedchain.learning.recipe import require_fit
+from fedchain.randomness import KEY_BITS
 from fedchain.tensors import Array
 
 

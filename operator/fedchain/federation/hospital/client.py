@@ -12,12 +12,13 @@ from fedchain.errors import DataError, FedChainError, Unreachable
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
 from fedchain.federation.hospital.acceptance import accept, with_task_classes
+from fedchain.federation.hospital.duties import Duties
 from fedchain.federation.hospital.participant import Participant
 from fedchain.federation.hospital.state import TaskState, signing_key
 from fedchain.federation.settings import HospitalSettings
 from fedchain.federation.transport import Client, persist
 from fedchain.identity.credentials import Credentials, Identity, load_key
-from fedchain.store.base import verified
+from fedchain.identity.envelope import HOSPITAL_FILE, Opener
 from fedchain_chaincode.signatures import public_key_text
 from fedchain_chaincode.world import Refused
 
@@ -38,7 +39,8 @@ class Hospital:
         self._settings, self._credentials, self._edge, self._state = settings, credentials, edge, state
         self._on_detail = on_detail
         self._report: m.Report | None = None
-        self._participant: Participant | None = None
+        self._duties: Duties | None = None
+        self._opener = Opener.kept_in(settings.state / HOSPITAL_FILE)
 
     async def serve(self) -> None:
         """Returns when the task has ended."""
@@ -64,18 +66,15 @@ class Hospital:
             return
         try:
             if not self._report or self._report.offer != offer.digest():
-                self._report = await asyncio.to_thread(self._consider, offer, view.held.steps)
+                self._report = await asyncio.to_thread(self._consider, offer, view.own.steps)
             await self._tell(view)
-            if self._participant and view.assignment:
-                await self._send_update(self._participant, view.assignment)
-            if self._participant and view.score and self._report.score is None:
-                score = await asyncio.to_thread(self._participant.score, await self._fetch(view.score))
-                self._report = self._report.model_copy(update={"score": score})
+            if self._duties and (report := await self._duties.do(view, self._report)) != self._report:
+                self._report = report
                 await self._tell(view)
         except (Unreachable, Refused):
             raise
         except Exception as error:
-            self._participant = None
+            self._duties = None
             decline = m.Decline(reason=self._public_words(error)[:2000], final=isinstance(error, BadUpdate))
             log.warning("declining: %s", decline.reason)
             self._report = m.Report(task=offer.task, offer=offer.digest(), answer=decline)
@@ -101,27 +100,23 @@ class Hospital:
         discreet = not dataset.trial and not self._on_detail
         examples = with_task_classes(formats.read(self._settings.path, dataset), offer, discreet)
         account = accept(offer, dataset, self._settings.budgets, examples, recorded_steps, self._state)
-        self._participant = Participant(offer, examples, account, self._state, self._credentials)
+        participant = Participant(
+            Identity.of(self._credentials.certificate).name, offer, examples, account, self._state
+        )
+        self._duties = Duties(offer, participant, self._edge, self._credentials, self._opener)
         acceptance = m.Acceptance(
-            layout=examples.layout, examples=len(examples), patients=examples.patients, trial=dataset.trial
+            layout=examples.layout,
+            examples=len(examples),
+            patients=examples.patients,
+            trial=dataset.trial,
+            envelope_key=self._opener.public_key,
         )
         log.info("accepted the task, with %d examples", len(examples))
         return m.Report(task=offer.task, offer=offer.digest(), answer=acceptance, score=account.score)
 
     async def _tell(self, view: m.HospitalView) -> None:
-        if self._report and self._report.digest() != view.held.report:
+        if self._report and self._report.digest() != view.own.report:
             await self._edge.call(protocol.REPORT, self._report)
-
-    async def _fetch(self, cid: str) -> bytes:
-        return verified(cid, await self._edge.download(protocol.FETCH, m.Content(task=self._settings.task, cid=cid)))
-
-    async def _send_update(self, participant: Participant, assignment: m.Assignment) -> None:
-        saved = participant.saved_update(assignment.number)
-        signed, update = saved or await asyncio.to_thread(
-            participant.train, assignment, await self._fetch(assignment.checkpoint)
-        )
-        await self._edge.upload(protocol.SEND_UPDATE, m.Upload(signed=signed, size=len(update)), update)
-        log.info("sent the update for round %d", assignment.number)
 
 
 async def enrol(edge: str, ticket: Credentials, key: bytes) -> Credentials:

@@ -1,34 +1,30 @@
 """A hospital's work on a task that it has accepted. Everything that depends on records is released from here."""
 
-import hashlib
-
 import numpy as np
 
 from fedchain.aggregation.checkpoint import Checkpoint
-from fedchain.aggregation.encoding import Plain
+from fedchain.aggregation.quantising import Quantiser
+from fedchain.blob import Blob
 from fedchain.data.examples import Examples
 from fedchain.errors import FedChainError
 from fedchain.federation.hospital.acceptance import groups_of, score_mechanism
 from fedchain.federation.hospital.state import Account, TaskState
 from fedchain.federation.messages import Assignment, Offer
-from fedchain.identity.credentials import Credentials, Identity, load_key
 from fedchain.learning.accounting import Mechanism
-from fedchain.learning.randomness import secret_generator
 from fedchain.learning.scores import noised_confusion
 from fedchain.learning.trainer import Groups, Sampling, Trainer
-from fedchain_chaincode.records import Receipt, SignedReceipt, Spend
-from fedchain_chaincode.signatures import sign
+from fedchain.randomness import secret_generator
+from fedchain.tensors import Array
+from fedchain_chaincode.records import Receipt, Spend
 from fedchain_chaincode.world import require
 
 HELD_OUT = 0.1
 
 
 class Participant:
-    def __init__(
-        self, offer: Offer, examples: Examples, account: Account, state: TaskState, credentials: Credentials
-    ) -> None:
+    def __init__(self, name: str, offer: Offer, examples: Examples, account: Account, state: TaskState) -> None:
         self._offer, self._examples, self._account, self._state = offer, examples, account, state
-        self._name, self._key = Identity.of(credentials.certificate).name, load_key(credentials.key)
+        self._name = name
         self._mechanism = account.noise and Mechanism(account.noise.multiplier, account.sample_rate)
         self._trainer: Trainer | None = None
 
@@ -52,17 +48,36 @@ class Participant:
             self._trainer = Trainer(checkpoint.card, self._examples, self._sampling, self._offer.recipe)
         return self._trainer
 
-    def saved_update(self, number: int) -> tuple[SignedReceipt, bytes] | None:
-        newest = self._account.newest
-        return (newest, self._state.newest_update()) if newest and newest.receipt.round == number else None
+    def has_trained(self, assignment: Assignment) -> bool:
+        return self._account.newest == assignment
 
-    def train(self, assignment: Assignment, content: bytes) -> tuple[SignedReceipt, bytes]:
-        """The round's one update, which is on disk with its spend before it is returned."""
-        account, offer, number = self._account, self._offer, assignment.number
-        require(number > (account.newest.receipt.round if account.newest else 0), f"round {number} is past")
+    def saved_codes(self) -> Array:
+        saved = self._state.part("codes")
+        assert saved
+        return np.frombuffer(saved.read(), np.int32)
+
+    def saved_ciphertext(self) -> Blob | None:
+        return self._state.part("ciphertext")
+
+    def save_ciphertext(self, sent: Blob) -> None:
+        """Encrypting again would give other bytes, and a zone's sum must be the one on the ledger."""
+        self._state.save(self._account, {"ciphertext": sent})
+
+    def note_opening(self, number: int, total: str) -> None:
+        """Two totals of one round could differ by one hospital's update."""
+        opened = self._account.opened
+        require(
+            not opened or opened[0] < number or opened == (number, total), f"a total of round {number} has been opened"
+        )
+        self._save(self._account.model_copy(update={"opened": (number, total)}))
+
+    def train(self, assignment: Assignment, checkpoint: Checkpoint) -> Array:
+        """The codes of the round's one update, which are on disk with their spend before they are returned."""
+        account, offer, number, encoding = self._account, self._offer, assignment.number, assignment.encoding
+        require(number > (account.newest.number if account.newest else 0), f"round {number} is past")
         require(number <= offer.spec.rounds, f"the task has only {offer.spec.rounds} rounds")
-        require(len(self._examples) <= assignment.examples, "the round counts fewer examples than this hospital has")
-        checkpoint = Checkpoint.unpack(content)
+        require(len(self._examples) <= encoding.largest, "the round counts fewer examples than this hospital has")
+        require(encoding.size == len(checkpoint.weights), "the round is for a model of another size")
         noise = self._mechanism.noise_multiplier if self._mechanism else None
         gradient_noise = (noise or 0) * offer.recipe.clip_norm / self._sampling.expected_batch
         moved = self._trainer_for(checkpoint).train(
@@ -71,21 +86,34 @@ class Participant:
             noise,
             secret_generator() if self._mechanism else self._seeded(number),
         )
-        update = Plain(len(moved)).encode(moved, assignment.share(len(self._examples)))
-        steps = account.steps + offer.recipe.local_steps
-        receipt = Receipt(
-            task=offer.task,
-            round=number,
-            hospital=self._name,
-            checkpoint=assignment.checkpoint,
-            update=hashlib.sha256(update).hexdigest(),
-            examples=len(self._examples),
-            steps=steps,
-            spend=self._spend(steps),
+        owed = self._state.part("residual")
+        codes, residual = Quantiser(encoding, checkpoint.scales).codes(
+            moved, len(self._examples), np.frombuffer(owed.read(), np.float32) if owed else None
         )
-        signed = SignedReceipt(receipt=receipt, signature=sign(self._key, receipt))
-        self._save(account.model_copy(update={"newest": signed}), update)
-        return signed, update
+        self._save(
+            account.model_copy(update={"newest": assignment, "steps": account.steps + offer.recipe.local_steps}),
+            {
+                "codes": Blob(codes.tobytes()),
+                "residual": None if residual is None else Blob(residual.tobytes()),
+                "ciphertext": None,
+            },
+        )
+        return codes
+
+    def receipt(self, digest: str) -> Receipt:
+        """For the newest update."""
+        account = self._account
+        assert account.newest
+        return Receipt(
+            task=self._offer.task,
+            round=account.newest.number,
+            hospital=self._name,
+            checkpoint=account.newest.checkpoint,
+            update=digest,
+            examples=len(self._examples),
+            steps=account.steps,
+            spend=self._spend(account.steps),
+        )
 
     def _spend(self, steps: int) -> Spend | None:
         if not (self._mechanism and self._account.noise):
@@ -100,11 +128,10 @@ class Participant:
             sample_rate=repr(self._mechanism.sample_rate),
         )
 
-    def score(self, content: bytes) -> list[list[int]]:
+    def score(self, checkpoint: Checkpoint) -> list[list[int]]:
         """The one noised confusion matrix on the held-out groups."""
         if self._account.score is None:
             require(not self._offer.spec.evaluation, "nothing was held out for this task")
-            checkpoint = Checkpoint.unpack(content)
             network = self._trainer_for(checkpoint).network
             network.load(checkpoint.weights)
             rows, sizes = self._groups.rows(self._held_out)
@@ -121,6 +148,6 @@ class Participant:
         assert self._account.score is not None
         return self._account.score
 
-    def _save(self, account: Account, update: bytes | None = None) -> None:
-        self._state.save(account, update)
+    def _save(self, account: Account, parts: dict[str, Blob | None] | None = None) -> None:
+        self._state.save(account, parts)
         self._account = account

@@ -2,22 +2,25 @@
 
 import sqlite3
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from fedchain.api.base import Model
-from fedchain.durable import open_database, transaction, write_file
+from fedchain.blob import Blob
+from fedchain.durable import kept_secret, open_database, transaction
 from fedchain.errors import FedChainError
 from fedchain.federation.hospital.budget import Charge
-from fedchain.federation.messages import Offer
+from fedchain.federation.messages import Assignment, Offer
 from fedchain.identity.credentials import new_key
-from fedchain_chaincode.records import SignedReceipt
 
 FORMAT_VERSION = 1
-_TABLES = "CREATE TABLE tasks (uid TEXT PRIMARY KEY, account TEXT NOT NULL, newest_update BLOB)"
+_TABLES = """
+CREATE TABLE tasks (uid TEXT PRIMARY KEY, account TEXT NOT NULL);
+CREATE TABLE parts (uid TEXT, name TEXT, place INTEGER, content BLOB NOT NULL, PRIMARY KEY (uid, name, place))
+"""
 
 
 class Noise(Model):
@@ -36,12 +39,12 @@ class Account(Model):
     charge: Charge | None
     """None for trial data."""
     hold_out_key: str
-    newest: SignedReceipt | None = None
+    steps: int = 0
+    newest: Assignment | None = None
+    """The last that it trained for."""
+    opened: tuple[int, str] | None = None
+    """The last round whose total it opened, and that total."""
     score: list[list[int]] | None = None
-
-    @property
-    def steps(self) -> int:
-        return self.newest.receipt.steps if self.newest else 0
 
     @property
     def has_released(self) -> bool:
@@ -49,11 +52,7 @@ class Account(Model):
 
 
 def signing_key(folder: Path) -> bytes:
-    folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with FileLock(folder / "key.lock"):
-        if not (folder / "key.pem").exists():
-            write_file(folder / "key.pem", new_key(), mode=0o600)
-    return (folder / "key.pem").read_bytes()
+    return kept_secret(folder / "key.pem", new_key)
 
 
 class TaskState:
@@ -82,8 +81,12 @@ class TaskState:
         rows = self._execute("SELECT account FROM tasks WHERE uid = ?", (self._uid,))
         return Account.model_validate_json(rows[0][0]) if rows else None
 
-    def newest_update(self) -> bytes:
-        return bytes(self._execute("SELECT newest_update FROM tasks WHERE uid = ?", (self._uid,))[0][0])
+    def part(self, name: str) -> Blob | None:
+        """One of the things that were saved with the newest update."""
+        with self._in_use:
+            query = "SELECT content FROM parts WHERE uid = ? AND name = ? ORDER BY place"
+            found = Blob.of(content for (content,) in self._database.execute(query, (self._uid, name)))
+        return found if found.size else None
 
     def reserve(self, account: Account, check: Callable[[list[Charge]], None]) -> None:
         """Save an account if `check` passes the other tasks' charges, with no room for another task in between."""
@@ -94,7 +97,7 @@ class TaskState:
             check(
                 [each.charge for uid, each in others.items() if each.charge and (each.has_released or self._runs(uid))]
             )
-            self.save(account)
+            self._write(account)
 
     def _runs(self, uid: str) -> bool:
         try:
@@ -103,9 +106,17 @@ class TaskState:
         except Timeout:
             return True
 
-    def save(self, account: Account, update: bytes | None = None) -> None:
-        """One statement, so an update never exists without its spend."""
-        self._execute("REPLACE INTO tasks VALUES (?, ?, ?)", (self._uid, account.model_dump_json(), update))
+    def _write(self, account: Account) -> None:
+        self._execute("REPLACE INTO tasks VALUES (?, ?)", (self._uid, account.model_dump_json()))
+
+    def save(self, account: Account, parts: Mapping[str, Blob | None] | None = None) -> None:
+        """One transaction, so an update never exists without its spend. None removes a part."""
+        with self._in_use, transaction(self._database):
+            self._write(account)
+            for name, content in (parts or {}).items():
+                self._execute("DELETE FROM parts WHERE uid = ? AND name = ?", (self._uid, name))
+                rows = ((self._uid, name, *each) for each in enumerate(content.chunks() if content else ()))
+                self._database.executemany("INSERT INTO parts VALUES (?, ?, ?, ?)", rows)
 
     def withdraw(self) -> None:
         account = self.account()
@@ -113,7 +124,7 @@ class TaskState:
             self._execute("DELETE FROM tasks WHERE uid = ?", (self._uid,))
 
     def drop_update(self) -> None:
-        self._execute("UPDATE tasks SET newest_update = NULL WHERE uid = ?", (self._uid,))
+        self._execute("DELETE FROM parts WHERE uid = ?", (self._uid,))
 
     def close(self) -> None:
         with self._in_use:

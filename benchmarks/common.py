@@ -1,0 +1,42 @@
+"""What the benchmarks share."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from fedchain.api import kubectl_yaml
+from tests import samples
+
+DATA = Path(os.environ.get("FEDCHAIN_DATA", samples.ROOT.parent / "shared/data"))
+
+
+def say(words: str) -> None:
+    print(words, file=sys.stderr, flush=True)
+
+
+def fedchain(*arguments: object) -> None:
+    subprocess.run([sys.executable, "-m", "fedchain", *map(str, arguments)], check=True, capture_output=True)
+
+
+def split_ecg(out: Path, *options: object) -> Path | None:
+    """As `make demo-ecg` does. None without MIT-BIH."""
+    if not (DATA / "mitdb").is_dir():
+        say(f"skipping what needs MIT-BIH: it is not in {DATA}/mitdb; set FEDCHAIN_DATA")
+        return None
+    fixed = ["--format=WFDB", "--hold-out=examples", "--validation=0.05", "--epsilon=0.5"]
+    fedchain("data", "split", DATA / "mitdb", *fixed, *options, "--out", out)
+    return out
+
+
+def run_trial(trial: Path, **spec: object) -> tuple[float, dict]:
+    """`fedchain run` with these fields changed: seconds from launch to exit, and the result."""
+    *others, task = kubectl_yaml.load_all((trial / "fedchain.yaml").read_bytes())
+    name = f"run-{time.monotonic_ns()}"
+    manifest = trial / f"{name}.yaml"
+    manifest.write_text(kubectl_yaml.dump_all([*others, task | {"spec": task["spec"] | spec}]))
+    began = time.perf_counter()
+    fedchain("run", manifest, "--out", trial / name, "--state", trial / name / "state")
+    return time.perf_counter() - began, json.loads((trial / name / "result.json").read_text())

@@ -1,0 +1,113 @@
+"""Between updates and the integer codes that are added. It comes after the privacy noise, so it costs no ε."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from fedchain.aggregation.encoding import BLOCK, BadUpdate, Encoding
+from fedchain.tensors import Array
+
+# Training that moves a weight further than this in one round has diverged.
+MAX_MOVE = 64
+# A block's range is the round's reach, times the root of two to the power of the block's scale.
+_FIRST_SCALE, _LEAST_SCALE = -12, -80
+_MOST_VOTE = 7
+# The range, in root mean squares of a block, that loses least to rounding and clipping together.
+_RANGES = {8: 4.0, 4: 2.5}
+
+
+@dataclass(frozen=True)
+class Mean:
+    update: Array
+    rounding: float
+    """The most that rounding can have added to its norm."""
+    scales: Array | None
+    """For the next round."""
+
+
+@dataclass(frozen=True)
+class Quantiser:
+    encoding: Encoding
+    scales: Array | None = None
+    """From the round's checkpoint."""
+
+    @cached_property
+    def _scales(self) -> Array:
+        return np.full(self.encoding.blocks, _FIRST_SCALE, np.int32) if self.scales is None else self.scales
+
+    @cached_property
+    def _ranges(self) -> Array:
+        return np.asarray(np.ldexp(np.where(self._scales % 2, math.sqrt(2), 1), self._scales // 2) * self._move)
+
+    @property
+    def _move(self) -> float:
+        # A weight that is seldom sent has longer to move.
+        return min(self.encoding.reach.move / self.encoding.compression.keep, MAX_MOVE)
+
+    @property
+    def most_norm(self) -> float:
+        return self.encoding.reach.norm / self.encoding.compression.keep
+
+    @cached_property
+    def _chosen(self) -> Array | slice:
+        """The weights that this round sends. The rounds take turns over all of them, each spread over the model."""
+        size, sent = self.encoding.size, self.encoding.sent
+        if sent == size:
+            return slice(None)
+        stride = next(each for each in range(int(0.618 * size) + 1, 2 * size) if math.gcd(each, size) == 1)
+        return (np.arange(sent) + self.encoding.round * sent % size) * stride % size
+
+    @cached_property
+    def _block_of(self) -> Array:
+        return np.arange(self.encoding.size, dtype=np.int32)[self._chosen] // BLOCK
+
+    @cached_property
+    def _steps(self) -> Array | np.float32:
+        """What one code is worth, for each weight that is sent."""
+        if not self.encoding.compression.bits:
+            return np.float32(self._move / self.encoding.limit)
+        return np.asarray((self._ranges / self.encoding.limit).astype(np.float32)[self._block_of])
+
+    def codes(self, update: Array, examples: int, residual: Array | None = None) -> tuple[Array, Array | None]:
+        """A hospital's weighted codes and, under compression, what they leave out, to add to its next update."""
+        encoding, weight = self.encoding, examples / self.encoding.largest
+        if not (update.min() >= -MAX_MOVE and update.max() <= MAX_MOVE):
+            raise BadUpdate("training diverged; lower training.learningRate")
+        owed = update if residual is None else update + residual
+        values = owed[self._chosen]
+        shrink = self.most_norm / max(float(np.linalg.norm(values)), self.most_norm)
+        scaled = values * (np.float32(weight * shrink) / self._steps)
+        ceiling = encoding.ceiling([examples])
+        # float32 cannot hold every ceiling, so the clip that counts is the one on integers.
+        codes = np.rint(scaled.clip(-ceiling, ceiling, out=scaled), out=scaled).astype(np.int32)
+        codes.clip(-ceiling, ceiling, out=codes)
+        if not encoding.compression.is_on:
+            return codes, None
+        left = owed.copy()
+        left[self._chosen] -= scaled * (self._steps / np.float32(weight))
+        return np.concatenate([codes, self._votes(values)]) if encoding.compression.bits else codes, left
+
+    def _votes(self, values: Array) -> Array:
+        """By how much this hospital would change each block's scale. Only the sum of the votes is ever opened."""
+        assert self.encoding.compression.bits
+        counts = np.bincount(self._block_of, minlength=self.encoding.blocks)
+        squares = np.bincount(self._block_of, np.square(values), self.encoding.blocks) / counts.clip(min=1)
+        wanted = _RANGES[self.encoding.compression.bits] ** 2 * squares + 1e-60
+        votes = np.rint(np.log2(wanted / self._ranges**2)).clip(-_MOST_VOTE, _MOST_VOTE)
+        return np.asarray(votes * (counts > 0), np.int32)
+
+    def mean(self, total: Array, members: int, examples: int) -> Mean:
+        """The weighted mean of the updates in a total. Elementwise, so every machine gets the same bits."""
+        encoding, sent = self.encoding, self.encoding.sent
+        steps = self._steps * np.float32(encoding.largest / examples)
+        update = np.multiply(total[:sent], steps, dtype=np.float32)
+        if sent < encoding.size:
+            values, update = update, np.zeros(encoding.size, np.float32)
+            update[self._chosen] = values
+        rounding = members / 2 * math.sqrt(sent * float(np.mean(np.square(steps))))
+        if not encoding.compression.bits:
+            return Mean(update, rounding, None)
+        votes = (2 * total[sent:] + members) // (2 * members)
+        return Mean(update, rounding, (self._scales + votes).clip(_LEAST_SCALE, 0).astype(np.int32))

@@ -1,0 +1,96 @@
+"""A round's second step: wait for the zones' sums, and go on without hospitals that are lost."""
+
+import time
+
+from fedchain.aggregation.carriers import carrier_for
+from fedchain.aggregation.closing import Discard
+from fedchain.aggregation.gathering import gathering_for
+from fedchain.errors import listing
+from fedchain.federation.coordinator.admission import Wait
+from fedchain.federation.coordinator.board import Board
+from fedchain.federation.coordinator.keys import ask_for_envelopes, await_key
+from fedchain.federation.coordinator.steps import Collection
+from fedchain.federation.coordinator.vigil import Vigil
+from fedchain.ledger.base import Ledger
+from fedchain_chaincode.queries import FindSubmission
+from fedchain_chaincode.records import Round
+
+# After a hospital has been dropped, or the deadline has passed, how long an edge has to deliver its sum.
+_DELIVERY_SECONDS = 30
+
+
+async def collect(board: Board, ledger: Ledger, current: Round) -> Collection | Discard:
+    encrypted = board.spec.encryption.is_on
+    if encrypted and not await await_key(board, current.hospitals):
+        return Discard("no hospital made the task's key")
+    assignment = board.assignment(current)
+    collection = board.collection = Collection(
+        current, assignment, gathering_for(carrier_for(assignment.encoding), board.spec.strategy)
+    )
+    board.wait = None
+    board.changes.notify()
+    vigil, dropped_at = Vigil(board), 0.0
+    while awaited := collection.awaited():
+        keyless = ask_for_envelopes(board, vigil, awaited) if encrypted else None
+        lost = _lost(board, vigil, collection)
+        shortfall = _shortfall(board, collection, lost) if lost else None
+        if lost and not shortfall:
+            # The others' updates are out already, so they are still gathered: the ledger must show their spend.
+            collection.dropped |= lost
+            dropped_at = time.monotonic()
+            board.mark_missing(lost)
+        if collection.dropped and time.monotonic() - dropped_at > _DELIVERY_SECONDS:
+            await _drop_unrebuildable_zones(board, ledger, collection)
+        if collection.awaited() == awaited:
+            late = [name for name in awaited if not board.has_delivered(name, current.number)] or awaited
+            whom = f"{listing(sorted({awaited[name] for name in late}))} ({listing(late)})"
+            waiting = Wait("WaitingForUpdates", f"round {current.number} waits for {whom}")
+            await vigil.wait(shortfall or keyless or waiting, urgent=bool(shortfall))
+    async with collection.adding:
+        collection.closed = True
+    board.key_request = None
+    return _unusable(board, collection) or collection
+
+
+def _lost(board: Board, vigil: Vigil, collection: Collection) -> set[str]:
+    awaited = collection.awaited()
+    moved = {name for name, zone in awaited.items() if board.zones.get(name) != zone}
+    # An update that its edge holds counts, whatever has become of its sender.
+    held = (
+        set()
+        if vigil.is_overdue(_DELIVERY_SECONDS)
+        else {name for name in awaited if board.has_delivered(name, collection.round.number)}
+    )
+    return moved | vigil.lost(awaited.keys() - held)
+
+
+def _shortfall(board: Board, collection: Collection, lost: set[str]) -> Wait | None:
+    """Why dropping them would only waste the round: neither it nor the next would have its quorum."""
+    if len(collection.present()) + len(collection.awaited()) - len(lost) >= board.needed or board.is_hopeless():
+        return None
+    return board.shortfall(board.admitted().without(lost))
+
+
+async def _drop_unrebuildable_zones(board: Board, ledger: Ledger, collection: Collection) -> None:
+    """A zone's sum must be the one on the ledger, which cannot be made again without all who are in it."""
+    current = collection.round
+    for zone in {current.hospitals[name] for name in collection.dropped} - collection.received.keys():
+        recorded = await ledger.call(FindSubmission(task=current.task, number=current.number, zone=zone))
+        if recorded and collection.dropped.intersection(recorded.accepted()):
+            board.note(recorded)
+            collection.dropped |= {name for name, home in current.hospitals.items() if home == zone}
+            board.changes.notify()
+
+
+def _unusable(board: Board, collection: Collection) -> Discard | None:
+    present, encryption = collection.present(), board.spec.encryption
+    accepted = sum(len(each.accepted()) for each in collection.received.values())
+    if len(present) < board.needed:
+        return Discard(f"{listing(sorted(collection.round.hospitals.keys() - present))} left the round")
+    if not accepted:
+        return Discard("every update was rejected")
+    if encryption.is_on and accepted < encryption.min_group:
+        return Discard(
+            f"only {accepted} of the updates were accepted, and encryption.minGroup is {encryption.min_group}"
+        )
+    return None

@@ -1,0 +1,95 @@
+"""Checks what the edges bring to an open round, and puts it on the task's board."""
+
+import asyncio
+
+from fedchain.blob import Blob
+from fedchain.federation import messages as m
+from fedchain.federation.coordinator.board import Board
+from fedchain.federation.coordinator.steps import Collection
+from fedchain.federation.transport import Body
+from fedchain.ledger.base import Ledger
+from fedchain.store.base import Store
+from fedchain.store.cid import cid_of
+from fedchain_chaincode.queries import FindSubmission
+from fedchain_chaincode.records import SignedClosing, SignedHandover, Submission
+from fedchain_chaincode.signatures import is_signed_by
+from fedchain_chaincode.transactions import ShareKey
+from fedchain_chaincode.world import Refused, require
+
+
+async def take_sum(board: Board, ledger: Ledger, zone: str, header: m.AboutRound, body: Body) -> None:
+    collection = board.collection
+    if not collection or collection.round.number != header.round:
+        raise Refused(f"round {header.round} is not collecting")
+    submission = await ledger.call(FindSubmission(task=header.task, number=header.round, zone=zone))
+    if not submission:
+        raise Refused("the zone's receipts are not on the ledger yet")
+    # Once begun, adding runs to its end even if the edge hangs up.
+    await asyncio.shield(
+        _add(board, collection, submission, await body.take(collection.gathering.max_bytes(len(submission.receipts))))
+    )
+
+
+async def _add(board: Board, collection: Collection, submission: Submission, content: Blob) -> None:
+    def verify_and_add() -> None:
+        require(content.digest == submission.sum, "the sum is not the one on the ledger")
+        if sizes := {hospital: board.members[hospital].examples for hospital in submission.accepted()}:
+            collection.gathering.add(content, sizes)
+
+    async with collection.adding:
+        if not collection.closed and submission.zone not in collection.received:
+            await asyncio.to_thread(verify_and_add)
+            collection.received[submission.zone] = submission
+            board.note(submission)
+            board.changes.notify()
+
+
+async def take_handover(board: Board, ledger: Ledger, store: Store, signed: SignedHandover, body: Body) -> None:
+    handover, scheme_key = signed.handover, await body.take(m.MAX_SCHEME_KEY)
+
+    async def record() -> None:
+        async with board.sharing:
+            # A sender whose turn has passed may still be first. Once nobody lacks the key, nothing more is recorded.
+            if not board.key_request or any(
+                each.sender == handover.sender and board.key_request.readers.keys() <= each.envelopes.keys()
+                for each in board.handovers
+            ):
+                return
+            require(board.key_request.readers.keys() & handover.envelopes.keys(), "nobody lacks these envelopes")
+            if not board.handovers:
+                stored = await asyncio.to_thread(store.put, scheme_key)
+                require(stored == handover.scheme_key, "the sealed key is not the one that the handover names")
+            board.note_handovers(await ledger.call(ShareKey(signed=signed)))
+            board.key_request = None
+            board.changes.notify()
+
+    await asyncio.shield(record())
+
+
+def take_closing(board: Board, signed: SignedClosing) -> None:
+    """One that comes after the round was decided is no fault."""
+    closing, ballot = signed.closing, board.ballot
+    if not ballot or closing.total != ballot.opening.total or closing.hospital in ballot.closings:
+        return
+    assignment = ballot.opening.assignment
+    require(closing.hospital in ballot.members, f"{closing.hospital} is not in the round's total")
+    require(
+        is_signed_by(board.members[closing.hospital].public_key, closing, signed.signature), "the closing is not signed"
+    )
+    if closing.verdict == "Committed":
+        score = closing.validation
+        sound = closing.model and (score and score.fits(board.classes) if ballot.opening.score_on else not score)
+    else:
+        sound = closing.checkpoint == assignment.checkpoint and not closing.validation
+    require(sound and closing.round == assignment.number, "the closing does not fit the round")
+    ballot.closings[closing.hospital] = signed
+    board.changes.notify()
+
+
+async def take_checkpoint(board: Board, offered: m.SealedCheckpoint, body: Body) -> None:
+    ballot = board.ballot
+    if not ballot or offered.round != ballot.opening.assignment.number or offered.hospital not in ballot.asked:
+        raise Refused(f"{offered.hospital} was not asked for the checkpoint of round {offered.round}")
+    content = await body.take(ballot.opening.max_checkpoint)
+    ballot.uploads[offered.hospital] = await asyncio.to_thread(cid_of, content), content
+    board.changes.notify()

@@ -1,0 +1,47 @@
+"""A hospital's part in closing an encrypted round."""
+
+from dataclasses import dataclass
+
+from fedchain.aggregation.checkpoint import Checkpoint, Stamp
+from fedchain.aggregation.closing import Discard, close_round
+from fedchain.blob import Blob
+from fedchain.federation.hospital.keys import Keyring
+from fedchain.federation.messages import Offer, Opening
+from fedchain.learning.network import Scorer
+from fedchain.store.cid import cid_of
+from fedchain_chaincode.records import Closing
+from fedchain_chaincode.world import require
+
+
+@dataclass(frozen=True)
+class Closed:
+    closing: Closing
+    checkpoint: Checkpoint
+    """What the next round starts from, if the majority agrees."""
+    sealed: Blob | None
+
+
+def require_openable(offer: Offer, opening: Opening) -> None:
+    fewest = offer.spec.encryption.min_group
+    require(opening.group.members >= fewest, f"a total of fewer than {fewest} updates is never opened")
+
+
+def close(
+    name: str, offer: Offer, keyring: Keyring, opening: Opening, start: Checkpoint, total: Blob, scorer: Scorer | None
+) -> Closed:
+    assignment = opening.assignment
+    about = {"task": offer.task, "round": assignment.number, "hospital": name, "total": opening.total}
+    following = close_round(start, total, opening.group, keyring.carrier(assignment.encoding), offer.spec.strategy)
+    if isinstance(following, Discard):
+        verdict = {"verdict": "Discarded", "checkpoint": assignment.checkpoint, "reason": following.reason}
+        return Closed(Closing.model_validate(about | verdict), start, None)
+    assert keyring.key
+    content = following.pack(Stamp(task=offer.task, round=assignment.number))
+    sealed = keyring.key.seal(content, f"checkpoint {assignment.number}")
+    found = {
+        "verdict": "Committed",
+        "checkpoint": cid_of(sealed),
+        "model": following.model_digest(),
+        "validation": scorer.score(following.weights) if scorer else None,
+    }
+    return Closed(Closing.model_validate(about | found), following, sealed)

@@ -1,0 +1,135 @@
+"""What a hospital does for a task that it has accepted, as each view asks."""
+
+import asyncio
+import logging
+from collections.abc import Iterator
+
+from fedchain.aggregation.checkpoint import Checkpoint
+from fedchain.blob import Blob, Spool
+from fedchain.data.examples import Examples
+from fedchain.federation import messages as m
+from fedchain.federation import protocol
+from fedchain.federation.hospital.closer import Closed, close, require_openable
+from fedchain.federation.hospital.keys import Keyring
+from fedchain.federation.hospital.participant import Participant
+from fedchain.federation.transport import Client
+from fedchain.identity.credentials import Credentials, Identity, load_key
+from fedchain.identity.envelope import Opener
+from fedchain.learning.network import Scorer
+from fedchain.store.base import verified
+from fedchain_chaincode.records import SignedClosing, SignedHandover, SignedReceipt, SignedTesting, Testing
+from fedchain_chaincode.signatures import sign
+
+log = logging.getLogger(__name__)
+
+
+class Duties:
+    def __init__(
+        self, offer: m.Offer, participant: Participant, edge: Client, credentials: Credentials, opener: Opener
+    ) -> None:
+        self._offer, self._participant, self._edge = offer, participant, edge
+        self._name, self._signer = Identity.of(credentials.certificate).name, load_key(credentials.key)
+        self._keyring = Keyring(offer, opener)
+        self._start: tuple[str, Checkpoint] | None = None
+        self._closed: Closed | None = None
+        self._scorers: dict[str, Scorer] = {}
+
+    async def do(self, view: m.HospitalView, report: m.Report) -> m.Report:
+        """Returns the hospital's standing report, with whatever it now has to add."""
+        keys, own = view.keys, view.own
+        if keys and not self._keyring.is_ready:
+            if not self._keyring.try_envelopes(keys, own.envelopes):
+                return report.model_copy(update={"unopened": len(own.envelopes)})
+            self._keyring.take_scheme_key(await self._fetch(keys.scheme_key))
+        if own.wrap_for and self._offer.spec.encryption.is_on:
+            handover, sealed = await asyncio.to_thread(self._keyring.hand_over, self._name, own.wrap_for, keys)
+            await self._edge.upload(
+                protocol.SEND_KEY, SignedHandover(handover=handover, signature=sign(self._signer, handover)), sealed
+            )
+        if not self._keyring.is_ready:
+            return report
+        if view.assignment:
+            await self._send_update(view.assignment, keys)
+        if view.opening:
+            await self._close(view.opening, keys)
+        if view.scoring and not (report.score or report.testing):
+            return report.model_copy(update=await self._score(view.scoring, keys))
+        return report
+
+    async def _fetch(self, cid: str) -> Blob:
+        return verified(cid, await self._edge.download(protocol.FETCH, m.Content(task=self._offer.task, cid=cid)))
+
+    async def _checkpoint(self, cid: str, keys: m.Keys | None) -> Checkpoint:
+        """A hospital that closed the last round as the majority did has it already."""
+        if self._closed and self._closed.closing.checkpoint == cid:
+            self._start = cid, self._closed.checkpoint
+        elif not self._start or self._start[0] != cid:
+            content, key = await self._fetch(cid), self._keyring.key
+
+            def opened() -> Checkpoint:
+                is_sealed = keys and cid != keys.initial_checkpoint
+                return Checkpoint.unpack(key.unseal(content, "the checkpoint") if key and is_sealed else content.read())
+
+            self._start = cid, await asyncio.to_thread(opened)
+        return self._start[1]
+
+    async def _scorer(self, cid: str, checkpoint: Checkpoint) -> Scorer:
+        if cid not in self._scorers:
+            content = await self._fetch(cid)
+            self._scorers[cid] = await asyncio.to_thread(
+                lambda: Scorer(checkpoint.card, Examples.unpack(content.read()))
+            )
+        return self._scorers[cid]
+
+    async def _send_update(self, assignment: m.Assignment, keys: m.Keys | None) -> None:
+        """The update is encrypted while it is sent. Its receipt comes last, once the ciphertext can be sent again."""
+        participant, carrier = self._participant, self._keyring.carrier(assignment.encoding)
+        start = None if participant.has_trained(assignment) else await self._checkpoint(assignment.checkpoint, keys)
+        self._closed = None
+
+        def chunks() -> Iterator[bytes | SignedReceipt]:
+            codes = participant.train(assignment, start) if start else participant.saved_codes()
+            sent = None if start else participant.saved_ciphertext()
+            if sent:
+                yield from sent.chunks()
+            else:
+                spool = Spool()
+                for chunk in carrier.encode(codes):
+                    spool.write(chunk)
+                    yield chunk
+                sent = spool.finish()
+                if self._keyring.key:
+                    participant.save_ciphertext(sent)
+            receipt = participant.receipt(sent.digest)
+            yield SignedReceipt(receipt=receipt, signature=sign(self._signer, receipt))
+
+        about = m.AboutRound(task=self._offer.task, round=assignment.number)
+        await self._edge.upload(protocol.SEND_UPDATE, about, chunks())
+        log.info("sent the update for round %d", assignment.number)
+
+    async def _close(self, opening: m.Opening, keys: m.Keys | None) -> None:
+        if not self._closed or self._closed.closing.total != opening.total:
+            require_openable(self._offer, opening)
+            total, start = await self._fetch(opening.total), await self._checkpoint(opening.assignment.checkpoint, keys)
+            scorer = await self._scorer(opening.score_on, start) if opening.score_on else None
+
+            def note_and_close() -> Closed:
+                self._participant.note_opening(opening.assignment.number, opening.total)
+                return close(self._name, self._offer, self._keyring, opening, start, total, scorer)
+
+            self._closed = await asyncio.to_thread(note_and_close)
+        closing, sealed = self._closed.closing, self._closed.sealed
+        await self._edge.call(
+            protocol.SEND_CLOSING, SignedClosing(closing=closing, signature=sign(self._signer, closing))
+        )
+        if sealed and opening.uploader == self._name:
+            offered = m.SealedCheckpoint(task=closing.task, round=closing.round, hospital=self._name)
+            await self._edge.upload(protocol.SEND_CHECKPOINT, offered, sealed)
+
+    async def _score(self, scoring: m.Scoring, keys: m.Keys | None) -> dict[str, object]:
+        final = await self._checkpoint(scoring.checkpoint, keys)
+        if not scoring.test_set:
+            return {"score": await asyncio.to_thread(self._participant.score, final)}
+        score = await asyncio.to_thread((await self._scorer(scoring.test_set, final)).score, final.weights)
+        testing = Testing(task=self._offer.task, hospital=self._name, checkpoint=scoring.checkpoint, score=score)
+        return {"testing": SignedTesting(testing=testing, signature=sign(self._signer, testing))}

@@ -1,0 +1,59 @@
+"""A hospital's hold on a task's key. It keeps no copy: its envelope is on the ledger."""
+
+from typing import Any
+
+from fedchain.aggregation.carriers import CIPHERS, carrier_for
+from fedchain.aggregation.carriers.base import Carrier
+from fedchain.aggregation.encoding import Encoding
+from fedchain.aggregation.task_key import TaskKey
+from fedchain.blob import Blob
+from fedchain.federation.messages import Keys, Offer
+from fedchain.identity.envelope import Opener
+from fedchain.store.cid import cid_of
+from fedchain_chaincode.records import Handover
+from fedchain_chaincode.world import require
+
+
+class Keyring:
+    def __init__(self, offer: Offer, opener: Opener) -> None:
+        self._task, self._encryption, self._opener = offer.task, offer.spec.encryption, opener
+        self.key: TaskKey | None = None
+        self._scheme_key: bytes | None = None
+
+    @property
+    def is_ready(self) -> bool:
+        return bool(self._scheme_key) or not self._encryption.is_on
+
+    def try_envelopes(self, keys: Keys, envelopes: list[str]) -> bool:
+        self.key = self.key or TaskKey.unwrap(self._task, keys.fingerprint, envelopes, self._opener)
+        return bool(self.key)
+
+    def take_scheme_key(self, sealed: Blob) -> None:
+        assert self.key
+        self._scheme_key = self.key.unseal(sealed, "the key that the task's first hospital made")
+
+    def hand_over(self, sender: str, readers: dict[str, str], keys: Keys | None) -> tuple[Handover, Blob]:
+        """Of a new key, if the task has none. Its maker too uses it only once the ledger has chosen it."""
+        if keys:
+            assert self.key
+            key, sealed, cid = self.key, Blob(b""), keys.scheme_key
+        else:
+            key = TaskKey(self._task)
+            sealed = key.seal(CIPHERS[self._encryption.scheme].new_secret_key(), "scheme key")
+            cid = cid_of(sealed)
+        publisher = self._encryption.publisher_key
+        handover = Handover(
+            task=self._task,
+            sender=sender,
+            key=key.fingerprint,
+            scheme_key=cid,
+            # A reader with an unusable public key gets an envelope that does not open, and holds up nobody else.
+            envelopes={name: key.wrap(public_key) or "00" for name, public_key in readers.items()},
+            publisher=key.wrap(publisher) if publisher else None,
+        )
+        return handover, sealed
+
+    def carrier(self, encoding: Encoding) -> Carrier[Any]:
+        agreed = self._task, self._encryption.scheme, self.key.fingerprint if self.key else None
+        require((encoding.task, encoding.scheme, encoding.key) == agreed, "the round is not encrypted as the task is")
+        return carrier_for(encoding, self._scheme_key)
