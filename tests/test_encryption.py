@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from fedchain.aggregation.carriers import carrier_for
+from fedchain.aggregation.carriers.seal import DEGREE
 from fedchain.aggregation.checkpoint import Checkpoint
 from fedchain.aggregation.quantising import Quantiser
 from fedchain.aggregation.task_key import TaskKey
@@ -161,8 +162,8 @@ def naming(**changes):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (writing(lambda _: b"\xff" * (65536 + 64)), "malformed ciphertext"),
-        (writing(lambda _: bytes(200_000)), "larger than the model"),
+        (writing(lambda _: b"\xff" * (8 * DEGREE + 64)), "malformed ciphertext"),
+        (writing(lambda _: bytes(20 * DEGREE)), "larger than the model"),
         (naming(key="0" * 64), "another key"),
         (naming(round=7), "another round"),
         (naming(size=5), "another shape"),

@@ -44,6 +44,7 @@ def open_database(path: Path, tables: str, version: int) -> sqlite3.Connection:
     """Open a SQLite file whose commits reach the disk. The caller keeps threads from using it at once."""
     path.parent.mkdir(parents=True, exist_ok=True)
     database = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
+    database.execute("PRAGMA page_size = 16384")
     database.execute("PRAGMA journal_mode = WAL")
     database.execute("PRAGMA synchronous = FULL")
     with transaction(database):

@@ -14,6 +14,8 @@ MAX_MOVE = 64
 # A block's range is the round's reach, times the root of two to the power of the block's scale.
 _FIRST_SCALE, _LEAST_SCALE = -12, -80
 _MOST_VOTE = 7
+# Small enough to stay in the cache.
+_SPAN = 1 << 16
 # The range, in root mean squares of a block, that loses least to rounding and clipping together.
 _RANGES = {8: 4.0, 4: 2.5}
 
@@ -78,15 +80,19 @@ class Quantiser:
         owed = update if residual is None else update + residual
         values = owed[self._chosen]
         shrink = self.most_norm / max(float(np.linalg.norm(values)), self.most_norm)
-        scaled = values * (np.float32(weight * shrink) / self._steps)
+        factors = np.broadcast_to(np.float32(weight * shrink) / self._steps, len(values))
         ceiling = encoding.ceiling([examples])
+        codes = np.empty(len(values), np.int32)
+        for start in range(0, len(values), _SPAN):
+            span = slice(start, start + _SPAN)
+            scaled = values[span] * (factors[span])
+            codes[span] = np.rint(scaled.clip(-ceiling, ceiling, out=scaled), out=scaled)
         # float32 cannot hold every ceiling, so the clip that counts is the one on integers.
-        codes = np.rint(scaled.clip(-ceiling, ceiling, out=scaled), out=scaled).astype(np.int32)
         codes.clip(-ceiling, ceiling, out=codes)
         if not encoding.compression.is_on:
             return codes, None
         left = owed.copy()
-        left[self._chosen] -= scaled * (self._steps / np.float32(weight))
+        left[self._chosen] -= np.multiply(codes, self._steps / np.float32(weight), dtype=np.float32)
         return np.concatenate([codes, self._votes(values)]) if encoding.compression.bits else codes, left
 
     def _votes(self, values: Array) -> Array:

@@ -9,12 +9,15 @@ T = TypeVar("T")
 
 
 class Changes:
-    def __init__(self) -> None:
-        self._next = asyncio.Event()
+    def __init__(self, wider: "Changes | None" = None) -> None:
+        """Whoever waits on `wider` hears of these too."""
+        self._next, self._wider = asyncio.Event(), wider
 
     def notify(self) -> None:
         self._next.set()
         self._next = asyncio.Event()
+        if self._wider:
+            self._wider.notify()
 
     async def wait(self, seconds: float | None = None) -> None:
         with suppress(TimeoutError):

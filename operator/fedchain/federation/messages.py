@@ -150,6 +150,8 @@ class Opening(Model):
     total: Cid
     group: Group
     score_on: Cid | None
+    jury: list[Identifier]
+    """Who scores the new model on that set."""
     uploader: Identifier
     call: str
     """New with each coordinator, which has to hear the answers again."""
@@ -164,6 +166,8 @@ class Scoring(Model):
     checkpoint: Cid
     test_set: Cid | None
     """Without one, each hospital scores on its own held-out data."""
+    jury: list[Identifier] | None = None
+    """Who scores on the test set."""
 
 
 class Keys(Model):

@@ -11,11 +11,13 @@ from fedchain.api.task import ModelName
 from fedchain.data.examples import Examples
 from fedchain.errors import FedChainError
 from fedchain.learning.features import features
+from fedchain.learning.products import linear
 from fedchain.learning.scores import confusion
 from fedchain.tensors import Array
 from fedchain_chaincode.records import Score
 
-_BLOCK = 1 << 16
+# Small enough that a feature map's intermediate arrays stay in the cache.
+_BLOCK = 512
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,21 @@ _ARCHITECTURES: dict[ModelName, _Architecture] = {
 }
 
 
+class Dense(nn.Linear):
+    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
+        return super().forward(inputs) if torch.is_grad_enabled() else linear(inputs, self.weight, self.bias)
+
+
+def _width(card: Card) -> int:
+    return int(features(card, np.zeros((1, card.data.width), np.float32)).shape[1])
+
+
 def _layers(card: Card) -> nn.Sequential:
-    width, classes = features(card, np.zeros((1, card.data.width), np.float32)).shape[1], len(card.data.classes)
+    width, classes = _width(card), len(card.data.classes)
     design = _ARCHITECTURES[card.model.name]
     if not design.hidden:
-        return nn.Sequential(nn.Linear(width, classes))
-    return nn.Sequential(nn.Linear(width, design.hidden), design.activation(), nn.Linear(design.hidden, classes))
+        return nn.Sequential(Dense(width, classes))
+    return nn.Sequential(Dense(width, design.hidden), design.activation(), Dense(design.hidden, classes))
 
 
 def _shapes(layers: nn.Module) -> list[tuple[str, list[int]]]:
@@ -74,8 +85,10 @@ class Network:
         self.weights.copy_(torch.from_numpy(weights))
 
     def features(self, inputs: Array) -> torch.Tensor:
-        blocks = [features(self._card, inputs[start : start + _BLOCK]) for start in range(0, len(inputs) or 1, _BLOCK)]
-        return torch.from_numpy(np.concatenate(blocks)).to(self.device)
+        mapped = np.empty((len(inputs), _width(self._card)), np.float32)
+        for start in range(0, len(inputs), _BLOCK):
+            mapped[start : start + _BLOCK] = features(self._card, inputs[start : start + _BLOCK])
+        return torch.from_numpy(mapped).to(self.device)
 
     def classify(self, prepared: torch.Tensor) -> Array:
         with torch.no_grad():

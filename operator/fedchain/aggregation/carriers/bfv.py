@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from tenseal import sealapi
 
-from fedchain.aggregation.carriers.seal import DEGREE, Encrypted, coefficient_array, loaded, members_of
+from fedchain.aggregation.carriers.seal import ARRAY_START, DEGREE, Encrypted, coefficient_array, loaded, members_of
 from fedchain.aggregation.encoding import Encoding
 from fedchain.aggregation.headroom import CIPHER_BITS, PLAIN_BITS, guard_bits, slot_bits
 from fedchain.tensors import Array
 
 # No parameter id, as it is not transformed; then its length and scale.
 _PREFIX = struct.pack("<32xQd", DEGREE, 1)
-_START = len(_PREFIX) + len(coefficient_array(b""))
+_START = len(_PREFIX) + ARRAY_START
 
 
 class Bfv(Encrypted):
@@ -37,7 +37,7 @@ class Bfv(Encrypted):
             slots[: len(row)] += np.left_shift(row, shift, dtype=np.int64)
         slots[-1] = 1 << self._guard
         slots &= self.plain_modulus - 1
-        return loaded(sealapi.Plaintext(), self.context(), _PREFIX + coefficient_array(slots.tobytes()))
+        return loaded(sealapi.Plaintext(), self.context(), _PREFIX, *coefficient_array(slots.tobytes()))
 
     def _codes(self, plaintext: Any) -> tuple[Array, int]:
         plaintext.resize(DEGREE)

@@ -6,9 +6,10 @@ ciphertext's second half is pseudo-random, and travels as its seed.
 
 import os
 import struct
+import threading
+import weakref
 from abc import abstractmethod
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from functools import cache, cached_property
 from typing import Any, ClassVar
 
@@ -20,49 +21,61 @@ from fedchain.aggregation.encoding import BadUpdate, Encoding
 from fedchain.errors import FedChainError
 from fedchain.tensors import Array
 
+# More than BFV's security needs. Of the degrees that SEAL offers, this one costs least for each slot.
 DEGREE = 8192
 _HEADER = struct.Struct("<HBBBxxxQ")
 _VERSION = sealapi.Serialization.SEALHeader()
 _SEED_BYTES = 64
 _BLAKE2XB = b"\x01"
-_MOST_BYTES = 1 << 20
+_MOST_BYTES = 5 * 8 * DEGREE
 
 
-def _serialised(members: bytes) -> bytes:
+def _serialised(*members: bytes) -> list[bytes]:
     """SEAL's own form, uncompressed."""
-    size = _HEADER.size
-    return (
-        _HEADER.pack(_VERSION.magic, size, _VERSION.version_major, _VERSION.version_minor, size + len(members))
-        + members
-    )
+    size = _HEADER.size + sum(map(len, members))
+    return [_HEADER.pack(_VERSION.magic, _HEADER.size, _VERSION.version_major, _VERSION.version_minor, size), *members]
 
 
-def coefficient_array(coefficients: bytes) -> bytes:
-    return _serialised(struct.pack("<Q", len(coefficients) // 8) + coefficients)
+def coefficient_array(coefficients: bytes) -> list[bytes]:
+    return _serialised(struct.pack("<Q", len(coefficients) // 8), coefficients)
 
 
-@contextmanager
-def _scratch() -> Iterator[int]:
-    """TenSEAL saves and loads these objects only by path. This file is in memory, so no secret reaches a disk."""
-    if not hasattr(os, "memfd_create"):
-        raise FedChainError("encrypted training needs Linux")
-    descriptor = os.memfd_create("seal")
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
+ARRAY_START = sum(map(len, coefficient_array(b"")))
+
+
+class _Scratch:
+    """TenSEAL saves and loads these objects only by path. These files are in memory, so no secret reaches a disk."""
+
+    def __init__(self) -> None:
+        if not hasattr(os, "memfd_create"):
+            raise FedChainError("encrypted training needs Linux")
+        # Saving empties a file, and loading is quicker from one that keeps its pages.
+        self.saving, self.loading = os.memfd_create("seal"), os.memfd_create("seal")
+        for descriptor in (self.saving, self.loading):
+            weakref.finalize(self, os.close, descriptor)
+        self.decompressor = zstandard.ZstdDecompressor()
+
+
+_thread = threading.local()
+
+
+def _scratch() -> _Scratch:
+    scratch: _Scratch = getattr(_thread, "scratch", None) or _Scratch()
+    _thread.scratch = scratch
+    return scratch
 
 
 def members_of(saved: Any) -> bytes:
-    with _scratch() as descriptor:
-        saved.save(f"/proc/self/fd/{descriptor}")
-        return zstandard.decompress(os.pread(descriptor, _MOST_BYTES, _HEADER.size), _MOST_BYTES)
+    scratch = _scratch()
+    saved.save(f"/proc/self/fd/{scratch.saving}")
+    compressed = os.pread(scratch.saving, os.fstat(scratch.saving).st_size, _HEADER.size)
+    return scratch.decompressor.decompress(compressed, _MOST_BYTES)
 
 
-def loaded(empty: Any, context: Any, members: bytes) -> Any:
-    with _scratch() as descriptor:
-        os.write(descriptor, _serialised(members))
-        empty.load(context, f"/proc/self/fd/{descriptor}")
+def loaded(empty: Any, context: Any, *members: bytes) -> Any:
+    descriptor = _scratch().loading
+    os.pwritev(descriptor, _serialised(*members), 0)
+    empty.load(context, f"/proc/self/fd/{descriptor}")
     return empty
 
 
@@ -82,7 +95,7 @@ class Encrypted(Carrier[Any]):
         self._prefix = struct.pack(
             "<4Q?3QdQ", *self.context().first_parms_id(), is_transformed, 2, DEGREE, primes, self.scale, 1
         )
-        self._start = len(self._prefix) + len(coefficient_array(b""))
+        self._start = len(self._prefix) + ARRAY_START
         self._evaluator = sealapi.Evaluator(self.context())
         super().__init__(encoding, self._per_slot(encoding) * (DEGREE - 1), 2 * self._half)
 
@@ -136,13 +149,13 @@ class Encrypted(Carrier[Any]):
 
     def load(self, frame: bytes, count: int, ceiling: int) -> Any:
         if len(frame) == self._half + _SEED_BYTES:
-            members = coefficient_array(frame[: self._half]) + _serialised(_BLAKE2XB + frame[self._half :])
+            members = coefficient_array(frame[: self._half]) + _serialised(_BLAKE2XB, frame[self._half :])
         elif len(frame) == 2 * self._half:
             members = coefficient_array(frame)
         else:
             raise BadUpdate("it holds a ciphertext of the wrong length")
         try:
-            return loaded(sealapi.Ciphertext(), self.context(), self._prefix + members)
+            return loaded(sealapi.Ciphertext(), self.context(), self._prefix, *members)
         except RuntimeError:
             raise BadUpdate("it holds a malformed ciphertext") from None
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from fedchain.aggregation.checkpoint import Card
 from fedchain.aggregation.closing import Group
@@ -29,6 +30,11 @@ class Started:
     offer: m.Offer
     card: Card
 
+    @cached_property
+    def digests(self) -> tuple[str, str]:
+        """Of the offer and of its spec."""
+        return self.offer.digest(), self.offer.spec.digest()
+
 
 @dataclass
 class Board:
@@ -36,6 +42,9 @@ class Board:
     declared: m.DeclaredTask
     zones: dict[str, str]
     changes: Changes
+    """To any view."""
+    arrivals: Changes
+    """Those, and whatever else a step waits for."""
     register: Register
 
     heard: dict[str, m.Heard] = field(default_factory=dict)
@@ -121,8 +130,9 @@ class Board:
         self.changes.notify()
 
     def clear_round(self) -> None:
-        self.key_request = self.collection = self.ballot = self.scoring = None
-        self.changes.notify()
+        if self.key_request or self.collection or self.ballot or self.scoring:
+            self.key_request = self.collection = self.ballot = self.scoring = None
+            self.changes.notify()
 
     def show(self, wait: Wait | None) -> None:
         if wait != self.wait:
@@ -158,7 +168,7 @@ class Board:
         return m.Offer(task=self.uid, spec=self.spec, recipe=recipe_for(self.spec), classes=classes), schema
 
     def admission(self, offer: m.Offer, schema: Schema | None) -> Admission:
-        digest = offer.digest()
+        digest = self.started.digests[0] if self.started else offer.digest()
         heard = {hospital: each for hospital, each in self.heard.items() if each.report.offer == digest}
         # A hospital whose zone is gone counts as silent, whatever it said before.
         placed = self.zones.keys()
@@ -261,7 +271,7 @@ class Board:
             reason=wait.reason,
             message=wait.message,
             stuck=wait.stuck,
-            spec=self.spec.digest(),
+            spec=self.started.digests[1] if self.started else self.spec.digest(),
             declined=declined,
         )
         if not (self.started and self.standing):

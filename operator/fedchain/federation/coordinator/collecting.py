@@ -27,7 +27,7 @@ async def collect(board: Board, ledger: Ledger, current: Round) -> Collection | 
     collection = board.collection = Collection(
         current, assignment, gathering_for(carrier_for(assignment.encoding), board.spec.strategy)
     )
-    board.wait = None
+    board.wait = board.ballot = None
     board.changes.notify()
     vigil, dropped_at = Vigil(board), 0.0
     while awaited := collection.awaited():

@@ -41,7 +41,7 @@ async def _add(board: Board, collection: Collection, submission: Submission, con
             await asyncio.to_thread(verify_and_add)
             collection.received[submission.zone] = submission
             board.note(submission)
-            board.changes.notify()
+            board.arrivals.notify()
 
 
 async def take_handover(board: Board, ledger: Ledger, store: Store, signed: SignedHandover, body: Body) -> None:
@@ -78,12 +78,14 @@ def take_closing(board: Board, signed: SignedClosing) -> None:
     )
     if closing.verdict == "Committed":
         score = closing.validation
-        sound = closing.model and (score and score.fits(board.classes) if ballot.opening.score_on else not score)
+        sound = closing.model and (
+            score and score.fits(board.classes) if closing.hospital in ballot.opening.jury else not score
+        )
     else:
         sound = closing.checkpoint == assignment.checkpoint and not closing.validation
     require(sound and closing.round == assignment.number, "the closing does not fit the round")
     ballot.closings[closing.hospital] = signed
-    board.changes.notify()
+    board.arrivals.notify()
 
 
 async def take_checkpoint(board: Board, offered: m.SealedCheckpoint, body: Body) -> None:
@@ -92,4 +94,4 @@ async def take_checkpoint(board: Board, offered: m.SealedCheckpoint, body: Body)
         raise Refused(f"{offered.hospital} was not asked for the checkpoint of round {offered.round}")
     content = await body.take(ballot.opening.max_checkpoint)
     ballot.uploads[offered.hospital] = await asyncio.to_thread(cid_of, content), content
-    board.changes.notify()
+    board.arrivals.notify()

@@ -60,6 +60,7 @@ class Rounds:
             if self._releasing:
                 self._releasing.cancel()
         standing = self._standing
+        self._board.clear_round()
         if not standing.committed:
             last = await self._ledger.call(GetRound(task=self._task.uid, number=standing.closed))
             return await self._finish("Failed", f"every round was discarded: {last.outcome and last.outcome.reason}")
@@ -88,6 +89,7 @@ class Rounds:
         while (wait := board.shortfall(admission := board.admitted())) or board.declared.spec.suspend:
             if board.is_hopeless():
                 raise Hopeless(admission.reasons())
+            board.clear_round()
             board.show(wait)
             await board.changes.wait()
         hospitals = {hospital: board.zones[hospital] for hospital in admission.accepted}
@@ -134,7 +136,7 @@ class Rounds:
         board.standing = await self._ledger.call(
             EvaluateAndAggregate(task=current.task, number=current.number, outcome=outcome)
         )
-        board.clear_round()
+        board.changes.notify()
         self._release(current.model_copy(update={"outcome": outcome}))
 
     def _release(self, closed: Round) -> None:
@@ -160,6 +162,7 @@ class Rounds:
     ) -> None:
         self._board.standing = await end_task(self._ledger, self._store, self._task, phase, reason, test, signed)
         self._board.clear_round()
+        self._board.changes.notify()
 
     async def _scorer(self, cid: str) -> Scorer:
         return await asyncio.to_thread(lambda: Scorer(self._card, Examples.unpack(self._store.get(cid).read())))

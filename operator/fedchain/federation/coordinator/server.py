@@ -39,7 +39,8 @@ class Coordinator:
     def __init__(self, authority: Authority, records: Records, work: asyncio.TaskGroup) -> None:
         self._authority, self._records, self._work = authority, records, work
         self.ledger, self._store = records.ledger, records.store
-        self._changes, self._register = Changes(), Register()
+        self._arrivals, self._register = Changes(), Register()
+        self._changes = Changes(self._arrivals)
         self._zones: dict[str, str] | None = None
         self._deletions = asyncio.Event()
         self._boards: dict[str, Board] = {}
@@ -89,7 +90,9 @@ class Coordinator:
             self._drivers.pop(uid).cancel()
         for uid, declared in declaration.tasks.items():
             if uid not in self._boards:
-                self._boards[uid] = Board(uid, declared, declaration.zones, self._changes, self._register)
+                self._boards[uid] = Board(
+                    uid, declared, declaration.zones, self._changes, self._arrivals, self._register
+                )
                 self._drivers[uid] = self._work.create_task(self._drive(self._boards[uid]))
             self._boards[uid].declared, self._boards[uid].zones = declared, declaration.zones
         self._changes.notify()

@@ -10,19 +10,25 @@ from fedchain_chaincode.signatures import is_signed_by
 
 
 async def _scored(board: Board, test_set: str | None) -> dict[str, Report]:
-    """From every member that holds the key and is not lost, but not from none: the task would end without a score."""
+    """From all that are asked and not lost. With none, it waits until the deadline, or the task would have no score."""
     assert board.standing
-    board.scoring = Scoring(checkpoint=board.standing.checkpoint, test_set=test_set)
-    board.changes.notify()
     vigil = Vigil(board)
+    able = {name for name in board.members if board.holds_key(name) or not board.spec.encryption.is_on}
+    jury: list[str] = []
     while True:
-        asked = {name for name in board.members if board.holds_key(name) or not board.spec.encryption.is_on}
-        heard = {name: board.heard[name].report for name in sorted(asked) if name in board.heard}
+        heard = {name: board.heard[name].report for name in sorted(able) if name in board.heard}
         scored = {name: report for name, report in heard.items() if (report.testing if test_set else report.score)}
-        awaited = asked - scored.keys()
-        if awaited == vigil.lost(awaited) and (scored or vigil.is_overdue()):
+        present = able - vigil.lost(able - scored.keys())
+        if not jury or not present.issuperset(jury):
+            jury = vigil.jury(present)
+        scoring = Scoring(checkpoint=board.standing.checkpoint, test_set=test_set, jury=jury if test_set else None)
+        awaited = (set(jury) if test_set else present) - scored.keys()
+        if not awaited and (scored or vigil.is_overdue()):
             return scored
-        await vigil.wait(Wait("WaitingForScores", f"waiting for {listing(sorted(awaited))}"))
+        if scoring != board.scoring:
+            board.scoring = scoring
+            board.changes.notify()
+        await vigil.wait(Wait("WaitingForScores", f"waiting for {listing(sorted(awaited or able))}"))
 
 
 async def held_out_score(board: Board) -> Score:

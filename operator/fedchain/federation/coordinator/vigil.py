@@ -13,6 +13,8 @@ _QUIET_SECONDS = 10
 _AWAY_SECONDS = 20
 _TURN_SECONDS = 3
 _TICK_SECONDS = 0.5
+# The fewest scores whose median one liar cannot choose.
+_JURY = 3
 
 
 class Vigil:
@@ -43,11 +45,18 @@ class Vigil:
     def has_had_a_turn(self) -> bool:
         return self.seconds > _TURN_SECONDS
 
+    def _in_line(self, candidates: Collection[str], start: int) -> list[str]:
+        ordered = sorted(candidates)
+        start %= len(ordered) or 1
+        return sorted(ordered[start:] + ordered[:start], key=lambda name: not self._board.is_connected(name))
+
     def pick(self, candidates: Collection[str], start: int = 0) -> str:
         """Who does a job that needs only one. Turns grow longer, so that a long job is not passed on for ever."""
-        ready = sorted(filter(self._board.is_connected, candidates)) or sorted(candidates)
-        return ready[(start + int(math.log2(1 + self.seconds / _TURN_SECONDS))) % len(ready)]
+        return self._in_line(candidates, start + int(math.log2(1 + self.seconds / _TURN_SECONDS)))[0]
+
+    def jury(self, candidates: Collection[str], start: int = 0) -> list[str]:
+        return self._in_line(candidates, start * _JURY)[:_JURY]
 
     async def wait(self, wait: Wait, urgent: bool = False) -> None:
         self._board.show(wait if urgent or self.seconds > _QUIET_SECONDS else None)
-        await self._board.changes.wait(_TICK_SECONDS)
+        await self._board.arrivals.wait(_TICK_SECONDS)

@@ -23,6 +23,7 @@ async def close_by_vote(board: Board, current: Round, total: Blob) -> tuple[Outc
         total=current.total.cid,
         group=board.group(current),
         score_on=board.started.task.validation_set,
+        jury=vigil.jury(members, current.number) if board.started.task.validation_set else [],
         uploader=vigil.pick(members, current.number),
         call=secrets.token_hex(8),
     )
@@ -41,6 +42,13 @@ async def close_by_vote(board: Board, current: Round, total: Blob) -> tuple[Outc
             return Discard(f"no majority of the {len(members)} members agreed on the outcome{silent}")
         waiting = Wait("WaitingForClosings", f"round {current.number} waits for {listing(sorted(awaited))} to close it")
         await vigil.wait(shortfall or waiting, urgent=bool(shortfall))
+    while jurors := set(opening.jury) - ballot.closings.keys():
+        if (lost := vigil.lost(jurors)) == jurors:
+            board.mark_missing(lost)
+            break
+        await vigil.wait(
+            Wait("WaitingForScores", f"round {current.number} waits for {listing(sorted(jurors))} to score it")
+        )
     conclusion, sealed = agreed[0].closing, None
     if conclusion.verdict == "Committed" and not (
         sealed := await _sealed_checkpoint(board, ballot, conclusion.checkpoint)

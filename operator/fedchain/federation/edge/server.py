@@ -141,9 +141,13 @@ class Edge:
             return task.common.model_copy(update={"own": own, **asked}), id(collector) if wanted else 0
 
         self._followers[about.task, caller.name] += 1
+        told = None
         try:
             async for view, _ in self._changes.follow(present):
-                yield view
+                standing = view.offer, view.keys, view.own.report, view.own.envelopes, view.ended
+                if standing != told or view.assignment or view.opening or view.scoring or view.own.wrap_for:
+                    told = standing
+                    yield view
         finally:
             self._followers -= Counter([(about.task, caller.name)])
 

@@ -19,6 +19,7 @@ class Closed:
     checkpoint: Checkpoint
     """What the next round starts from, if the majority agrees."""
     sealed: Blob | None
+    is_juror: bool
 
 
 def require_openable(offer: Offer, opening: Opening) -> None:
@@ -34,7 +35,7 @@ def close(
     following = close_round(start, total, opening.group, keyring.carrier(assignment.encoding), offer.spec.strategy)
     if isinstance(following, Discard):
         verdict = {"verdict": "Discarded", "checkpoint": assignment.checkpoint, "reason": following.reason}
-        return Closed(Closing.model_validate(about | verdict), start, None)
+        return Closed(Closing.model_validate(about | verdict), start, None, bool(scorer))
     assert keyring.key
     content = following.pack(Stamp(task=offer.task, round=assignment.number))
     sealed = keyring.key.seal(content, f"checkpoint {assignment.number}")
@@ -44,4 +45,4 @@ def close(
         "model": following.model_digest(),
         "validation": scorer.score(following.weights) if scorer else None,
     }
-    return Closed(Closing.model_validate(about | found), following, sealed)
+    return Closed(Closing.model_validate(about | found), following, sealed, bool(scorer))

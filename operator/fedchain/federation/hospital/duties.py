@@ -52,7 +52,8 @@ class Duties:
             await self._send_update(view.assignment, keys)
         if view.opening:
             await self._close(view.opening, keys)
-        if view.scoring and not (report.score or report.testing):
+        is_asked = view.scoring and (view.scoring.jury is None or self._name in view.scoring.jury)
+        if view.scoring and is_asked and not (report.score or report.testing):
             return report.model_copy(update=await self._score(view.scoring, keys))
         return report
 
@@ -108,10 +109,11 @@ class Duties:
         log.info("sent the update for round %d", assignment.number)
 
     async def _close(self, opening: m.Opening, keys: m.Keys | None) -> None:
-        if not self._closed or self._closed.closing.total != opening.total:
+        is_juror = self._name in opening.jury
+        if not self._closed or (self._closed.closing.total, self._closed.is_juror) != (opening.total, is_juror):
             require_openable(self._offer, opening)
             total, start = await self._fetch(opening.total), await self._checkpoint(opening.assignment.checkpoint, keys)
-            scorer = await self._scorer(opening.score_on, start) if opening.score_on else None
+            scorer = await self._scorer(opening.score_on, start) if opening.score_on and is_juror else None
 
             def note_and_close() -> Closed:
                 self._participant.note_opening(opening.assignment.number, opening.total)

@@ -80,16 +80,16 @@ class Participant:
         require(encoding.size == len(checkpoint.weights), "the round is for a model of another size")
         noise = self._mechanism.noise_multiplier if self._mechanism else None
         gradient_noise = (noise or 0) * offer.recipe.clip_norm / self._sampling.expected_batch
+        saved = self._state.part("residual")
+        owed = np.frombuffer(saved.read(), np.float32) if saved else None
         moved = self._trainer_for(checkpoint).train(
-            checkpoint.weights,
+            # Starting beyond what it has yet to send keeps a hospital from making the same move twice.
+            checkpoint.weights if owed is None else checkpoint.weights + owed,
             offer.recipe.learning_rate_in(number, offer.spec.rounds, gradient_noise),
             noise,
             secret_generator() if self._mechanism else self._seeded(number),
         )
-        owed = self._state.part("residual")
-        codes, residual = Quantiser(encoding, checkpoint.scales).codes(
-            moved, len(self._examples), np.frombuffer(owed.read(), np.float32) if owed else None
-        )
+        codes, residual = Quantiser(encoding, checkpoint.scales).codes(moved, len(self._examples), owed)
         self._save(
             account.model_copy(update={"newest": assignment, "steps": account.steps + offer.recipe.local_steps}),
             {
