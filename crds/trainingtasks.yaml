@@ -480,6 +480,8 @@ spec:
               rule: self.encryption.scheme == 'None' || !(self.strategy.name in ['Median', 'TrimmedMean', 'MultiKrum'])
             - message: quorum cannot be below encryption.minGroup
               rule: self.encryption.scheme == 'None' || !has(self.quorum) || self.quorum >= self.encryption.minGroup
+            - message: 'compression.keep is so small that some weights would never be sent: raise it, or the rounds'
+              rule: double(self.rounds) * double(self.compression.keep) >= 0.999
             - message: training.clipNorm applies only with privacy
               rule: self.privacy.enabled || !has(self.training.clipNorm)
           status:

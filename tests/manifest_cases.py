@@ -59,6 +59,7 @@ REFUSED = [
     (_task("encryption: {minGroup: 1}"), "spec.encryption.minGroup"),
     (_task("encryption: {publisherKey: secret}"), "spec.encryption.publisherKey"),
     (_task(f"encryption: {{scheme: None, publisherKey: {'A' * 43}=}}"), "only with encryption"),
+    (_task("compression: {keep: 0.01}"), "never be sent"),
     (_task("quorum: 2"), "below encryption.minGroup"),
     (_task("compression: {bits: 16}"), "spec.compression.bits"),
     (_task("compression: {keep: 0}"), "spec.compression.keep"),

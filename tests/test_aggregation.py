@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from fedchain.aggregation.checkpoint import Card, Checkpoint, Stamp
-from fedchain.aggregation.closing import Discard, Group, close_round
-from fedchain.aggregation.encoding import BadUpdate
+from fedchain.aggregation.closing import Discard, close_round
+from fedchain.aggregation.encoding import BadUpdate, Group
 from fedchain.aggregation.gathering import Sum, gathering_for
 from fedchain.aggregation.quantising import MAX_MOVE, Quantiser
 from fedchain.api.task import StrategySpec

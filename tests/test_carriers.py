@@ -185,8 +185,8 @@ def test_ckks_floods_its_error_before_anything_is_shared():
 @settings(max_examples=20)
 def test_sealed_content_is_the_same_everywhere_and_any_change_shows(size, random):
     key, content = TaskKey("t"), np.random.default_rng(size).bytes(size)
-    sealed = key.seal(content, "label")
-    assert sealed.digest == TaskKey("t", key.secret).seal(content, "label").digest
+    sealed = key.seal(content)
+    assert sealed.digest == TaskKey("t", key.secret).seal(content).digest
     assert key.unseal(sealed, "it") == content
     flipped = bytearray(sealed.read())
     flipped[random.randrange(len(flipped))] ^= 1

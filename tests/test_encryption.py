@@ -10,7 +10,7 @@ import grpc
 import numpy as np
 import pytest
 
-from fedchain.aggregation.carriers import carrier_for
+from fedchain.aggregation.carriers import CIPHERS, carrier_for
 from fedchain.aggregation.carriers.seal import DEGREE
 from fedchain.aggregation.checkpoint import Checkpoint
 from fedchain.aggregation.quantising import Quantiser
@@ -173,20 +173,21 @@ def naming(**changes):
 @in_a_loop
 async def test_a_bad_ciphertext_is_named_and_the_round_goes_on(folder, monkeypatch, change, words):
     spoil_uploads(monkeypatch, "b", change)
-    async with running(folder, zones=FIVE, rounds=2) as federation:
+    async with running(folder, zones=FIVE, rounds=3) as federation:
         result, _ = await federation.finished()
-    assert members(result) == ["acde"] * 2
-    assert result.rounds[0].rejected == ["b"]
+    assert members(result) == ["acde"] * 3
+    assert [each.rejected for each in result.rounds] == [["b"], ["b"], []]
     assert words in result.rounds[0].reasons[0]
 
 
 @in_a_loop
 async def test_a_total_that_rejections_leave_too_small_is_never_stored(folder, monkeypatch):
     spoil_uploads(monkeypatch, "b", naming(round=7))
-    async with running(folder, rounds=1) as federation:
+    async with running(folder, rounds=30) as federation:
         result, _ = await federation.finished()
-    assert (result.phase, result.rounds[0].accepted) == ("Failed", [])
-    assert "encryption.minGroup is 3" in result.message
+    assert (result.phase, [each.accepted for each in result.rounds]) == ("Failed", [[], []])
+    assert "encryption.minGroup is 3" in result.rounds[0].reasons[0]
+    assert "b left out: 2 of its updates in a row were rejected" in result.message
 
 
 @pytest.mark.parametrize("kind", ["values", "key"])
@@ -226,12 +227,21 @@ async def test_a_dissenter_is_outvoted_and_reloads(folder, monkeypatch):
     assert (model, result.test) == (honest[1], honest[0].test)
 
 
+@pytest.mark.parametrize("silent", ["", "de"])
 @in_a_loop
-async def test_one_hospital_cannot_claim_the_target(folder, monkeypatch):
+async def test_one_hospital_cannot_claim_the_target_even_if_the_other_jurors_go(folder, monkeypatch, silent):
     close = duties.close
+
+    async def leave(*_):
+        raise asyncio.CancelledError
+
+    for name in silent:
+        meddle(monkeypatch, name, "_close", leave)
 
     def boasting(name, *rest):
         closed = close(name, *rest)
+        if not closed.is_juror:
+            return closed
         perfect = closed.closing.validation.model_copy(update={"confusion": [[50, 0], [0, 50]]})
         return (
             replace(closed, closing=closed.closing.model_copy(update={"validation": perfect}))
@@ -240,9 +250,9 @@ async def test_one_hospital_cannot_claim_the_target(folder, monkeypatch):
         )
 
     monkeypatch.setattr(duties, "close", boasting)
-    async with running(folder, targetAccuracy=1.0, rounds=10) as federation:
+    async with running(folder, zones=FIVE, targetAccuracy=1.0, rounds=6) as federation:
         result, _ = await federation.finished()
-    assert len(result.rounds) == 10
+    assert [each.validation.accuracy < 1 for each in result.rounds] == [True] * 6
 
 
 @in_a_loop
@@ -407,3 +417,42 @@ async def test_a_restarted_hospital_sends_the_same_ciphertext(folder, monkeypatc
         result, _ = await federation.finished()
     assert members(result) == ["abc"] * 30
     assert len(digests) > len(set(digests)) == len({each[:2] for each in digests})
+
+
+@in_a_loop
+async def test_a_round_that_waited_past_its_deadline_goes_on_when_enough_are_back(folder):
+    async with running(folder, zones={name: FIVE[name] for name in "abcd"}, rounds=20, deadlineSeconds=1) as federation:
+        await federation.until(lambda progress: progress.round >= 1)
+        for name in "bd":
+            await federation.stop(name)
+        await asyncio.sleep(5)
+        assert federation.progress.message.endswith("2 of the 3 hospitals needed are ready; waiting for b, d")
+        await federation.start("d")
+        assert members((await federation.finished())[0])[-1] == "acd"
+
+
+@pytest.mark.parametrize("spoil", ["envelopes", "scheme key"])
+@in_a_loop
+async def test_a_key_that_only_its_maker_can_use_is_named_before_others_train(folder, monkeypatch, spoil):
+    if spoil == "envelopes":
+        monkeypatch.setattr(TaskKey, "wrap", lambda key, _: "00")
+    else:
+        monkeypatch.setattr(CIPHERS["BFV"], "new_secret_key", lambda: b"junk")
+    async with running(folder) as federation:
+        progress = await federation.until(lambda progress: progress.stuck)
+    assert (progress.reason, progress.epsilon) == ("BadKey", None)
+    assert "the key that a made" in progress.message
+
+
+@in_a_loop
+async def test_garbage_in_every_round_does_not_use_up_the_task(folder, monkeypatch):
+    spoil_uploads(monkeypatch, "b", lambda way: carrier_for(way.encoding, secret_key("BFV")))
+    async with running(folder, rounds=40) as federation:
+        result, _ = await federation.finished()
+    assert (result.phase, len(result.rounds)) == ("Failed", 5)
+
+
+@in_a_loop
+async def test_a_publisher_key_that_nothing_can_be_wrapped_for_stops_the_start(folder):
+    async with running(folder, encryption={"publisherKey": "A" * 43 + "="}) as federation:
+        assert (await federation.until(lambda progress: progress.stuck)).reason == "BadPublisherKey"

@@ -59,11 +59,14 @@ class Score(Record):
             abs(count) < 2**40 for row in self.confusion for count in row
         )
 
+    def is_exact(self, classes: int) -> bool:
+        return self.fits(classes) and not self.noised and min(map(min, self.confusion)) >= 0
+
 
 def median_score(scores: Iterable[Score | None]) -> Score | None:
-    """Of two in the middle, the lower, so that no one hospital can raise it."""
+    """Of two in the middle the lower, and none of a lone one, so that no one hospital can raise it."""
     ranked = sorted(filter(None, scores), key=lambda each: (each.accuracy(), each.confusion, each.noised))
-    return ranked[(len(ranked) - 1) // 2] if ranked else None
+    return ranked[(len(ranked) - 1) // 2] if len(ranked) > 1 else None
 
 
 class Weights(Record):
@@ -117,6 +120,7 @@ class Standing(Record):
     opened: Count = 0
     closed: Count = 0
     committed: Count = 0
+    discarded_in_a_row: Count = 0
     validation: Score | None = None
     test: Score | None = None
     testings: list[SignedTesting] = Field(default_factory=list)

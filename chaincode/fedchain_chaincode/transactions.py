@@ -191,6 +191,7 @@ class EvaluateAndAggregate(Call[Standing]):
         advance = {
             "closed": self.number,
             "committed": standing.committed + committed,
+            "discarded_in_a_row": 0 if committed else standing.discarded_in_a_row + 1,
             "checkpoint": self.outcome.checkpoint,
             "validation": self.outcome.validation or standing.validation,
             "model": self.outcome.model if committed else standing.model,

@@ -7,22 +7,14 @@ import numpy as np
 
 from fedchain.aggregation.carriers.base import Carrier
 from fedchain.aggregation.checkpoint import Checkpoint
-from fedchain.aggregation.encoding import BadUpdate
+from fedchain.aggregation.encoding import BadUpdate, Group
 from fedchain.aggregation.quantising import Quantiser
 from fedchain.aggregation.strategies import STRATEGIES
-from fedchain.api.base import Model
 from fedchain.api.task import StrategySpec
 from fedchain.blob import Blob
 
 # float32's own error in a norm.
 _SLACK = 1.01
-
-
-class Group(Model):
-    """Who is in a total."""
-
-    members: int
-    examples: int
 
 
 @dataclass(frozen=True)

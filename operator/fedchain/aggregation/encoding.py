@@ -27,6 +27,13 @@ class Reach(Model):
     norm: float = Field(gt=0)
 
 
+class Group(Model):
+    """Who is in a total."""
+
+    members: int
+    examples: int
+
+
 class Encoding(Model):
     version: Literal[1] = 1
     task: str

@@ -115,5 +115,7 @@ class Quantiser:
         rounding = members / 2 * math.sqrt(sent * float(np.mean(np.square(steps))))
         if not encoding.compression.bits:
             return Mean(update, rounding, None)
+        if np.abs(total[sent:]).max() > _MOST_VOTE * members:
+            raise BadUpdate("it holds more votes on the scales than its members have")
         votes = (2 * total[sent:] + members) // (2 * members)
         return Mean(update, rounding, (self._scales + votes).clip(_LEAST_SCALE, 0).astype(np.int32))

@@ -22,7 +22,6 @@ class _Header(Model):
     version: Literal[1] = 1
     sealed: str
     """The key's fingerprint."""
-    label: str
     size: int
 
 
@@ -55,9 +54,9 @@ class TaskKey:
     def _cipher(self) -> AESSIV:
         return AESSIV(self._derive("sealing", 64))
 
-    def seal(self, content: bytes, label: str) -> Blob:
+    def seal(self, content: bytes) -> Blob:
         """AES-SIV (RFC 5297) is deterministic, so hospitals that seal the same checkpoint get the same CID."""
-        header = _Header(sealed=self.fingerprint, label=label, size=len(content)).model_dump_json().encode()
+        header = _Header(sealed=self.fingerprint, size=len(content)).model_dump_json().encode()
         chunks = enumerate(Blob(content).chunks() if content else [b""])
         sealed = (self._cipher.encrypt(chunk, [header, str(place).encode()]) for place, chunk in chunks)
         return Blob.of(framed(chain([header], sealed)))

@@ -174,6 +174,10 @@ class TaskSpec(Model):
             "self.encryption.scheme == 'None' || !has(self.quorum) || self.quorum >= self.encryption.minGroup",
             "quorum cannot be below encryption.minGroup",
         ),
+        Rule(
+            "double(self.rounds) * double(self.compression.keep) >= 0.999",
+            "compression.keep is so small that some weights would never be sent: raise it, or the rounds",
+        ),
         Rule("self.privacy.enabled || !has(self.training.clipNorm)", "training.clipNorm applies only with privacy"),
     )
 

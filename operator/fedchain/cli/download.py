@@ -54,4 +54,5 @@ def download(
     bundle.save(folder, files)
     click.echo(summary(result, folder, bundle.MODEL_FILE in files))
     if locked:
-        raise FedChainError(f"{unsealing.no_key(locked, key or state)}, which on a cluster is --hospital NAME")
+        earlier = f". {folder / bundle.MODEL_FILE} is from an earlier download" * (folder / bundle.MODEL_FILE).exists()
+        raise FedChainError(f"{unsealing.no_key(locked, key or state)}, which on a cluster is --hospital NAME{earlier}")

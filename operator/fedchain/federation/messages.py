@@ -8,8 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from fedchain.aggregation.closing import Group
-from fedchain.aggregation.encoding import Encoding
+from fedchain.aggregation.encoding import Encoding, Group
 from fedchain.api.base import Model
 from fedchain.api.task import Phase, TaskSpec
 from fedchain.data.schema import Layout

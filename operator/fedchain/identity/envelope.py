@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -66,4 +67,7 @@ class Opener:
 
 def openers_in(state: Path) -> Iterator[Opener]:
     """The publisher's, and those of the hospitals that run on this machine."""
-    return map(Opener.read, [*state.glob(PUBLISHER_FILE), *state.glob(f"hospitals/*/{HOSPITAL_FILE}")])
+    for path in (*state.glob(PUBLISHER_FILE), *state.glob(f"hospitals/*/{HOSPITAL_FILE}")):
+        # One that is damaged must not keep the others from being tried.
+        with suppress(FedChainError):
+            yield Opener.read(path)

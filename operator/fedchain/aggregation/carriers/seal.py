@@ -116,13 +116,17 @@ class Encrypted(Carrier[Any]):
     def new_secret_key(cls) -> bytes:
         return members_of(sealapi.KeyGenerator(cls.context()).secret_key())
 
+    @classmethod
+    def load_key(cls, secret_key: bytes) -> Any:
+        try:
+            return loaded(sealapi.SecretKey(), cls.context(), secret_key)
+        except (RuntimeError, ValueError):
+            raise FedChainError("the task's key is not a key of its scheme") from None
+
     @cached_property
     def _key(self) -> Any:
         assert self._secret_key
-        try:
-            return loaded(sealapi.SecretKey(), self.context(), self._secret_key)
-        except (RuntimeError, ValueError):
-            raise FedChainError("the task's key is not a key of its scheme") from None
+        return self.load_key(self._secret_key)
 
     @cached_property
     def _encryptor(self) -> Any:

@@ -23,6 +23,13 @@ class Admission:
     accepted: dict[str, Member] = field(default_factory=dict)
     declined: dict[str, Decline] = field(default_factory=dict)
     silent: list[str] = field(default_factory=list)
+    barred: frozenset[str] = frozenset()
+    """Those of the declined that did not choose to be."""
+
+    def bar(self, hospital: str, reason: str) -> None:
+        if self.accepted.pop(hospital, None) or hospital in self.silent:
+            self.silent = [name for name in self.silent if name != hospital]
+            self.declined[hospital], self.barred = Decline(reason=reason, final=True), self.barred | {hospital}
 
     def without(self, lost: Collection[str]) -> "Admission":
         """As if these had fallen silent."""
@@ -47,8 +54,10 @@ class Admission:
     def reasons(self) -> str:
         by_reason: dict[str, list[str]] = {}
         for hospital, decline in self.declined.items():
-            by_reason.setdefault(decline.reason, []).append(hospital)
-        return listing((f"{listing(names)} declined: {reason}" for reason, names in by_reason.items()), "; ")
+            by_reason.setdefault(
+                f"{'left out' if hospital in self.barred else 'declined'}: {decline.reason}", []
+            ).append(hospital)
+        return listing((f"{listing(names)} {reason}" for reason, names in by_reason.items()), "; ")
 
 
 def _commonest(layouts: list[Layout]) -> Layout | None:

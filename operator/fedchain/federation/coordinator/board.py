@@ -1,13 +1,12 @@
 """One task as the coordinator knows it, and the views of it that others follow."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 
 from fedchain.aggregation.checkpoint import Card
-from fedchain.aggregation.closing import Group
-from fedchain.aggregation.encoding import Encoding
+from fedchain.aggregation.encoding import Encoding, Group
 from fedchain.api.task import Phase, TaskSpec
 from fedchain.blob import Blob
 from fedchain.data.schema import Schema, name_key
@@ -18,10 +17,13 @@ from fedchain.federation.coordinator.admission import Admission, Wait, admit
 from fedchain.federation.coordinator.attendance import Register
 from fedchain.federation.coordinator.evaluation import Published, agreed_schema
 from fedchain.federation.coordinator.steps import Ballot, Collection, KeyRequest
+from fedchain.identity.envelope import wrap
 from fedchain.learning.recipe import recipe_for
 from fedchain.learning.scores import Figures
 from fedchain.store.base import Store
 from fedchain_chaincode.records import Handover, Member, Receipt, Round, SignedHandover, Standing, Submission, Task
+
+_MOST_REJECTIONS = 2
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,14 @@ class Board:
     standing: Standing | None = None
     members: dict[str, Member] = field(default_factory=dict)
     receipts: dict[str, Receipt] = field(default_factory=dict)
+    rejections: dict[str, dict[int, str]] = field(default_factory=dict)
+    """Why each hospital's updates were rejected, by round, since its last good one."""
     missing: set[str] = field(default_factory=set)
     """Given up on, until they report again."""
     handovers: list[Handover] = field(default_factory=list)
     envelopes: dict[str, list[str]] = field(default_factory=dict)
     sharing: asyncio.Lock = field(default_factory=asyncio.Lock)
+    asked_for_key: set[str] = field(default_factory=set)
     key_request: KeyRequest | None = None
     collection: Collection | None = None
     ballot: Ballot | None = None
@@ -98,6 +103,10 @@ class Board:
 
     def note(self, submission: Submission) -> None:
         self.receipts |= {each.receipt.hospital: each.receipt for each in submission.receipts}
+        for name in submission.accepted():
+            self.rejections.pop(name, None)
+        for name, reason in submission.rejected.items():
+            self.rejections.setdefault(name, {})[submission.round] = reason
 
     def note_handovers(self, recorded: Iterable[SignedHandover]) -> None:
         self.handovers, self.envelopes = [each.handover for each in recorded], {}
@@ -109,6 +118,10 @@ class Board:
         return len(self.envelopes.get(hospital, ())) > (
             self.heard[hospital].report.unopened if hospital in self.heard else 0
         )
+
+    def has_wrapped(self, sender: str, readers: Set[str]) -> bool:
+        """If those envelopes did not open, there is no point in asking it again."""
+        return any(each.sender == sender and readers <= each.envelopes.keys() for each in self.handovers)
 
     def is_connected(self, hospital: str) -> bool:
         return hospital in self.register.presence(self.zones.get(hospital), self.uid).connected
@@ -124,10 +137,10 @@ class Board:
 
     def mark_missing(self, hospitals: set[str]) -> None:
         """A hospital that sees its report forgotten sends it again, and so rejoins by itself."""
-        silent = hospitals - self.admitted().declined.keys()
-        self.missing |= silent
-        self.heard = {name: each for name, each in self.heard.items() if name not in silent}
-        self.changes.notify()
+        if silent := hospitals - self.admitted().declined.keys() - self.missing:
+            self.missing |= silent
+            self.heard = {name: each for name, each in self.heard.items() if name not in silent}
+            self.changes.notify()
 
     def clear_round(self) -> None:
         if self.key_request or self.collection or self.ballot or self.scoring:
@@ -161,6 +174,8 @@ class Board:
             return self.started.offer, self.started.card.data
         if self.spec.classes and len(set(map(name_key, self.spec.classes))) < len(self.spec.classes):
             return Wait("BadClasses", "two of the task's classes differ only in case or spacing", stuck=True)
+        if (publisher := self.spec.encryption.publisher_key) and not wrap(b"", publisher, ""):
+            return Wait("BadPublisherKey", "encryption.publisherKey is not a key from fedchain keygen", stuck=True)
         if isinstance(evaluation := self.evaluation(), Wait):
             return evaluation
         _, schema = evaluation
@@ -177,7 +192,13 @@ class Board:
             for hospital, each in self.members.items()
             if hospital in placed and hospital not in self.missing
         }
-        return admit(self.declared.hospitals, {name: heard[name] for name in heard.keys() & placed}, members, schema)
+        admission = admit(
+            self.declared.hospitals, {name: heard[name] for name in heard.keys() & placed}, members, schema
+        )
+        for name, reasons in self.rejections.items():
+            if len(reasons) >= _MOST_REJECTIONS:
+                admission.bar(name, f"{len(reasons)} of its updates in a row were rejected, as {reasons[max(reasons)]}")
+        return admission
 
     def admitted(self) -> Admission:
         assert self.started

@@ -8,14 +8,14 @@ from fedchain.aggregation.gathering import gathering_for
 from fedchain.errors import listing
 from fedchain.federation.coordinator.admission import Wait
 from fedchain.federation.coordinator.board import Board
-from fedchain.federation.coordinator.keys import ask_for_envelopes, await_key
+from fedchain.federation.coordinator.keys import ask_for_envelopes, await_key, no_key
 from fedchain.federation.coordinator.steps import Collection
 from fedchain.federation.coordinator.vigil import Vigil
 from fedchain.ledger.base import Ledger
 from fedchain_chaincode.queries import FindSubmission
 from fedchain_chaincode.records import Round
 
-# After a hospital has been dropped, or the deadline has passed, how long an edge has to deliver its sum.
+# How long an edge has to deliver its sum once it lacks nothing more.
 _DELIVERY_SECONDS = 30
 
 
@@ -30,38 +30,42 @@ async def collect(board: Board, ledger: Ledger, current: Round) -> Collection | 
     board.wait = board.ballot = None
     board.changes.notify()
     vigil, dropped_at = Vigil(board), 0.0
+    complete_since: dict[str, float] = {}
     while awaited := collection.awaited():
-        keyless = ask_for_envelopes(board, vigil, awaited) if encrypted else None
-        lost = _lost(board, vigil, collection)
+        keyless = ask_for_envelopes(board, vigil, awaited) if encrypted else set()
+        lost = keyless | _lost(board, vigil, collection, complete_since)
         shortfall = _shortfall(board, collection, lost) if lost else None
         if lost and not shortfall:
             # The others' updates are out already, so they are still gathered: the ledger must show their spend.
             collection.dropped |= lost
             dropped_at = time.monotonic()
             board.mark_missing(lost)
+            board.changes.notify()
         if collection.dropped and time.monotonic() - dropped_at > _DELIVERY_SECONDS:
             await _drop_unrebuildable_zones(board, ledger, collection)
         if collection.awaited() == awaited:
             late = [name for name in awaited if not board.has_delivered(name, current.number)] or awaited
             whom = f"{listing(sorted({awaited[name] for name in late}))} ({listing(late)})"
             waiting = Wait("WaitingForUpdates", f"round {current.number} waits for {whom}")
-            await vigil.wait(shortfall or keyless or waiting, urgent=bool(shortfall))
+            await vigil.wait(
+                no_key(board, keyless) if shortfall and keyless else shortfall or waiting, urgent=bool(shortfall)
+            )
     async with collection.adding:
         collection.closed = True
     board.key_request = None
     return _unusable(board, collection) or collection
 
 
-def _lost(board: Board, vigil: Vigil, collection: Collection) -> set[str]:
-    awaited = collection.awaited()
+def _lost(board: Board, vigil: Vigil, collection: Collection, complete_since: dict[str, float]) -> set[str]:
+    """An update that its edge holds counts, whatever has become of its sender, unless the edge fails to deliver."""
+    awaited, now = collection.awaited(), time.monotonic()
     moved = {name for name, zone in awaited.items() if board.zones.get(name) != zone}
-    # An update that its edge holds counts, whatever has become of its sender.
-    held = (
-        set()
-        if vigil.is_overdue(_DELIVERY_SECONDS)
-        else {name for name in awaited if board.has_delivered(name, collection.round.number)}
-    )
-    return moved | vigil.lost(awaited.keys() - held)
+    lacking = {name for name in awaited if not board.has_delivered(name, collection.round.number)}
+    unfinished = {awaited[name] for name in lacking}
+    for zone in set(awaited.values()):
+        complete_since[zone] = now if zone in unfinished else complete_since.get(zone, now)
+    failing = {name for name, zone in awaited.items() if now - complete_since[zone] > _DELIVERY_SECONDS}
+    return moved | vigil.lost(lacking | failing)
 
 
 def _shortfall(board: Board, collection: Collection, lost: set[str]) -> Wait | None:

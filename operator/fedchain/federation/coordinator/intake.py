@@ -50,12 +50,12 @@ async def take_handover(board: Board, ledger: Ledger, store: Store, signed: Sign
     async def record() -> None:
         async with board.sharing:
             # A sender whose turn has passed may still be first. Once nobody lacks the key, nothing more is recorded.
-            if not board.key_request or any(
-                each.sender == handover.sender and board.key_request.readers.keys() <= each.envelopes.keys()
-                for each in board.handovers
-            ):
+            request = board.key_request
+            if not request or board.has_wrapped(handover.sender, request.readers.keys()):
                 return
-            require(board.key_request.readers.keys() & handover.envelopes.keys(), "nobody lacks these envelopes")
+            require(handover.sender in board.asked_for_key, f"{handover.sender} was not asked for the key")
+            require(request.readers.keys() & handover.envelopes.keys(), "nobody lacks these envelopes")
+            require(handover.publisher or not board.spec.encryption.publisher_key, "the publisher has no envelope")
             if not board.handovers:
                 stored = await asyncio.to_thread(store.put, scheme_key)
                 require(stored == handover.scheme_key, "the sealed key is not the one that the handover names")
@@ -69,7 +69,12 @@ async def take_handover(board: Board, ledger: Ledger, store: Store, signed: Sign
 def take_closing(board: Board, signed: SignedClosing) -> None:
     """One that comes after the round was decided is no fault."""
     closing, ballot = signed.closing, board.ballot
-    if not ballot or closing.total != ballot.opening.total or closing.hospital in ballot.closings:
+    if not ballot or closing.total != ballot.opening.total:
+        return
+    # A hospital that is called to the jury late sends the same closing again, with its score.
+    if (earlier := ballot.closings.get(closing.hospital)) and earlier.closing != closing.model_copy(
+        update={"validation": None}
+    ):
         return
     assignment = ballot.opening.assignment
     require(closing.hospital in ballot.members, f"{closing.hospital} is not in the round's total")
@@ -77,10 +82,8 @@ def take_closing(board: Board, signed: SignedClosing) -> None:
         is_signed_by(board.members[closing.hospital].public_key, closing, signed.signature), "the closing is not signed"
     )
     if closing.verdict == "Committed":
-        score = closing.validation
-        sound = closing.model and (
-            score and score.fits(board.classes) if closing.hospital in ballot.opening.jury else not score
-        )
+        score, is_juror = closing.validation, closing.hospital in ballot.opening.jury
+        sound = closing.model and (not score or (is_juror and score.is_exact(board.classes)))
     else:
         sound = closing.checkpoint == assignment.checkpoint and not closing.validation
     require(sound and closing.round == assignment.number, "the closing does not fit the round")

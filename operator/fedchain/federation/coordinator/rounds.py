@@ -24,12 +24,14 @@ from fedchain_chaincode.records import Outcome, Round, Score, SignedTesting, Sta
 from fedchain_chaincode.transactions import EvaluateAndAggregate, FixTotal, OpenRound
 
 _RELEASE_EVERY = 5
+# A discarded round costs its hospitals as much privacy as any other.
+_MOST_DISCARDS = 5
 
 Closed = tuple[Outcome, Blob | None] | Discard
 
 
 class Hopeless(Exception):
-    """Too many hospitals have withdrawn for good."""
+    """Going on would only spend the hospitals' budgets."""
 
 
 class Rounds:
@@ -53,6 +55,8 @@ class Rounds:
             self._validation = await self._scorer(self._task.validation_set)
         try:
             while self._standing.closed < self._task.rounds and not self._standing.has_reached_target(self._task):
+                if self._standing.discarded_in_a_row >= _MOST_DISCARDS:
+                    raise Hopeless(f"{_MOST_DISCARDS} rounds in a row were discarded: {await self._last_reason()}")
                 await self._round(self._standing.closed + 1)
         except Hopeless as error:
             return await self._finish("Failed", str(error))
@@ -62,12 +66,15 @@ class Rounds:
         standing = self._standing
         self._board.clear_round()
         if not standing.committed:
-            last = await self._ledger.call(GetRound(task=self._task.uid, number=standing.closed))
-            return await self._finish("Failed", f"every round was discarded: {last.outcome and last.outcome.reason}")
+            return await self._finish("Failed", f"every round was discarded: {await self._last_reason()}")
         reason = f"{standing.committed} of {standing.closed} rounds were committed"
         if standing.has_reached_target(self._task):
             reason = f"the target accuracy was reached in round {standing.closed}"
         return await self._finish("Succeeded", reason, *await self._test())
+
+    async def _last_reason(self) -> str:
+        last = await self._ledger.call(GetRound(task=self._task.uid, number=self._standing.closed))
+        return last.outcome.reason if last.outcome else ""
 
     async def _round(self, number: int) -> None:
         board, resumed = self._board, self._standing.opened == number

@@ -10,7 +10,7 @@ from fedchain_chaincode.signatures import is_signed_by
 
 
 async def _scored(board: Board, test_set: str | None) -> dict[str, Report]:
-    """From all that are asked and not lost. With none, it waits until the deadline, or the task would have no score."""
+    """From all that are asked and not lost. With too few for a score, it waits until the deadline."""
     assert board.standing
     vigil = Vigil(board)
     able = {name for name in board.members if board.holds_key(name) or not board.spec.encryption.is_on}
@@ -23,12 +23,12 @@ async def _scored(board: Board, test_set: str | None) -> dict[str, Report]:
             jury = vigil.jury(present)
         scoring = Scoring(checkpoint=board.standing.checkpoint, test_set=test_set, jury=jury if test_set else None)
         awaited = (set(jury) if test_set else present) - scored.keys()
-        if not awaited and (scored or vigil.is_overdue()):
+        if not awaited and (len(scored) > bool(test_set) or vigil.is_overdue()):
             return scored
         if scoring != board.scoring:
             board.scoring = scoring
             board.changes.notify()
-        await vigil.wait(Wait("WaitingForScores", f"waiting for {listing(sorted(awaited or able))}"))
+        await vigil.wait(Wait("WaitingForScores", f"waiting for {listing(sorted(awaited or able - scored.keys()))}"))
 
 
 async def held_out_score(board: Board) -> Score:
@@ -49,6 +49,6 @@ async def testings(board: Board, test_set: str) -> list[SignedTesting]:
         if (signed := report.testing)
         and (signed.testing.task, signed.testing.hospital, signed.testing.checkpoint)
         == (board.uid, name, board.standing.checkpoint)
-        and signed.testing.score.fits(board.classes)
+        and signed.testing.score.is_exact(board.classes)
         and is_signed_by(board.members[name].public_key, signed.testing, signed.signature)
     ]

@@ -42,13 +42,8 @@ async def close_by_vote(board: Board, current: Round, total: Blob) -> tuple[Outc
             return Discard(f"no majority of the {len(members)} members agreed on the outcome{silent}")
         waiting = Wait("WaitingForClosings", f"round {current.number} waits for {listing(sorted(awaited))} to close it")
         await vigil.wait(shortfall or waiting, urgent=bool(shortfall))
-    while jurors := set(opening.jury) - ballot.closings.keys():
-        if (lost := vigil.lost(jurors)) == jurors:
-            board.mark_missing(lost)
-            break
-        await vigil.wait(
-            Wait("WaitingForScores", f"round {current.number} waits for {listing(sorted(jurors))} to score it")
-        )
+    if opening.jury and agreed[0].closing.verdict == "Committed":
+        await _hear_jury(board, ballot)
     conclusion, sealed = agreed[0].closing, None
     if conclusion.verdict == "Committed" and not (
         sealed := await _sealed_checkpoint(board, ballot, conclusion.checkpoint)
@@ -66,6 +61,29 @@ def _leading(ballot: Ballot) -> list[SignedClosing]:
     return max(sides.values(), key=len, default=[])
 
 
+async def _hear_jury(board: Board, ballot: Ballot) -> None:
+    """A juror that dissents or is lost is replaced, while there are others."""
+    vigil, size = Vigil(board), len(ballot.opening.jury)
+    while True:
+        agreed, jury = {each.closing.hospital: each.closing for each in _leading(ballot)}, ballot.opening.jury
+        scored = {name for name, closing in agreed.items() if closing.validation}
+        able = ballot.members - (ballot.closings.keys() - agreed.keys()) - scored
+        lost = vigil.lost(able & set(jury))
+        awaited = (able & set(jury)) - lost
+        if more := vigil.jury(able - set(jury))[: max(0, size - len(scored) - len(awaited))]:
+            ballot.opening = ballot.opening.model_copy(update={"jury": [*jury, *more]})
+            board.changes.notify()
+            vigil = Vigil(board) if vigil.is_overdue() else vigil
+        if lost:
+            board.mark_missing(lost)
+        if not more and not awaited:
+            return
+        number = ballot.opening.assignment.number
+        await vigil.wait(
+            Wait("WaitingForScores", f"round {number} waits for {listing(sorted({*awaited, *more}))} to score it")
+        )
+
+
 async def _sealed_checkpoint(board: Board, ballot: Ballot, cid: str) -> Blob | None:
     vigil = Vigil(board)
     while not (sealed := ballot.checkpoint(cid)):
@@ -73,7 +91,7 @@ async def _sealed_checkpoint(board: Board, ballot: Ballot, cid: str) -> Blob | N
         if not (able := signers - vigil.lost(signers)):
             if vigil.is_overdue() or not board.shortfall(board.admitted().without(signers)):
                 return None
-        elif (uploader := vigil.pick(able)) not in ballot.asked and vigil.has_had_a_turn():
+        elif (uploader := vigil.pick(able)) != ballot.opening.uploader and vigil.has_had_a_turn():
             ballot.asked.add(uploader)
             ballot.opening = ballot.opening.model_copy(update={"uploader": uploader})
             board.changes.notify()

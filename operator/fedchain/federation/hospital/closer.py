@@ -38,7 +38,7 @@ def close(
         return Closed(Closing.model_validate(about | verdict), start, None, bool(scorer))
     assert keyring.key
     content = following.pack(Stamp(task=offer.task, round=assignment.number))
-    sealed = keyring.key.seal(content, f"checkpoint {assignment.number}")
+    sealed = keyring.key.seal(content)
     found = {
         "verdict": "Committed",
         "checkpoint": cid_of(sealed),

@@ -38,9 +38,9 @@ class Duties:
         """Returns the hospital's standing report, with whatever it now has to add."""
         keys, own = view.keys, view.own
         if keys and not self._keyring.is_ready:
-            if not self._keyring.try_envelopes(keys, own.envelopes):
+            opens = self._keyring.try_envelopes(keys, own.envelopes)
+            if not (opens and self._keyring.take_scheme_key(await self._fetch(keys.scheme_key))):
                 return report.model_copy(update={"unopened": len(own.envelopes)})
-            self._keyring.take_scheme_key(await self._fetch(keys.scheme_key))
         if own.wrap_for and self._offer.spec.encryption.is_on:
             handover, sealed = await asyncio.to_thread(self._keyring.hand_over, self._name, own.wrap_for, keys)
             await self._edge.upload(

@@ -1,5 +1,6 @@
 """A hospital's hold on a task's key. It keeps no copy: its envelope is on the ledger."""
 
+from contextlib import suppress
 from typing import Any
 
 from fedchain.aggregation.carriers import CIPHERS, carrier_for
@@ -7,6 +8,7 @@ from fedchain.aggregation.carriers.base import Carrier
 from fedchain.aggregation.encoding import Encoding
 from fedchain.aggregation.task_key import TaskKey
 from fedchain.blob import Blob
+from fedchain.errors import FedChainError
 from fedchain.federation.messages import Keys, Offer
 from fedchain.identity.envelope import Opener
 from fedchain.store.cid import cid_of
@@ -28,9 +30,13 @@ class Keyring:
         self.key = self.key or TaskKey.unwrap(self._task, keys.fingerprint, envelopes, self._opener)
         return bool(self.key)
 
-    def take_scheme_key(self, sealed: Blob) -> None:
+    def take_scheme_key(self, sealed: Blob) -> bool:
         assert self.key
-        self._scheme_key = self.key.unseal(sealed, "the key that the task's first hospital made")
+        with suppress(FedChainError):
+            secret_key = self.key.unseal(sealed, "the scheme's key")
+            CIPHERS[self._encryption.scheme].load_key(secret_key)
+            self._scheme_key = secret_key
+        return self.is_ready
 
     def hand_over(self, sender: str, readers: dict[str, str], keys: Keys | None) -> tuple[Handover, Blob]:
         """Of a new key, if the task has none. Its maker too uses it only once the ledger has chosen it."""
@@ -39,7 +45,7 @@ class Keyring:
             key, sealed, cid = self.key, Blob(b""), keys.scheme_key
         else:
             key = TaskKey(self._task)
-            sealed = key.seal(CIPHERS[self._encryption.scheme].new_secret_key(), "scheme key")
+            sealed = key.seal(CIPHERS[self._encryption.scheme].new_secret_key())
             cid = cid_of(sealed)
         publisher = self._encryption.publisher_key
         handover = Handover(
