@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from typing import NamedTuple
 
 from fedchain.api import kubectl_yaml
 from tests import samples
@@ -31,12 +32,19 @@ def split_ecg(out: Path, *options: object) -> Path | None:
     return out
 
 
-def run_trial(trial: Path, **spec: object) -> tuple[float, dict]:
-    """`fedchain run` with these fields changed: seconds from launch to exit, and the result."""
+class Run(NamedTuple):
+    seconds: float
+    """From launch to exit."""
+    result: dict
+    out: Path
+
+
+def run_trial(trial: Path, **spec: object) -> Run:
+    """`fedchain run`, with these fields of the task changed."""
     *others, task = kubectl_yaml.load_all((trial / "fedchain.yaml").read_bytes())
     name = f"run-{time.monotonic_ns()}"
     manifest = trial / f"{name}.yaml"
     manifest.write_text(kubectl_yaml.dump_all([*others, task | {"spec": task["spec"] | spec}]))
     began = time.perf_counter()
     fedchain("run", manifest, "--out", trial / name, "--state", trial / name / "state")
-    return time.perf_counter() - began, json.loads((trial / name / "result.json").read_text())
+    return Run(time.perf_counter() - began, json.loads((trial / name / "result.json").read_text()), trial / name)

@@ -97,7 +97,7 @@ def _bytes(size: int = 1_000_000) -> dict[str, Any]:
 def _job(trial: Path) -> dict[str, Any]:
     say("the ECG job")
     plain, off = {"encryption": {"scheme": "None"}}, {"privacy": {"enabled": False}}
-    pairs = [[run_trial(trial, **spec)[0] for spec in ({}, plain)] for _ in range(JOB_REPEATS)]
+    pairs = [[run_trial(trial, **spec).seconds for spec in ({}, plain)] for _ in range(JOB_REPEATS)]
     encrypted, unencrypted = map(statistics.median, zip(*pairs, strict=True))
     variants = {
         "unencrypted": plain,
@@ -108,7 +108,7 @@ def _job(trial: Path) -> dict[str, Any]:
         "a quarter of the weights": {"compression": {"keep": 0.25}},
         "a tenth of the weights": {"compression": {"keep": 0.1}},
     }
-    tests = {name: run_trial(trial, **off | spec)[1]["test"] for name, spec in variants.items()}
+    tests = {name: run_trial(trial, **off | spec).result["test"] for name, spec in variants.items()}
     return {
         "seconds": {"BFV": round(encrypted, 2), "unencrypted": round(unencrypted, 2)},
         "longerBy": round(encrypted / unencrypted - 1, 3),

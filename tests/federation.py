@@ -86,7 +86,7 @@ class Federation:
                 edge=self.addresses[self.zones[name]],
                 task=self.uid,
                 dataset=dataset,
-                budgets=[],
+                private_datasets=[dataset] if dataset.budget else [],
                 path=self.folder / dataset.path,
                 state=self.folder / "state" / name,
             )

@@ -9,11 +9,11 @@ from hypothesis.extra.numpy import arrays
 
 from fedchain.aggregation.checkpoint import Card, Checkpoint, Stamp
 from fedchain.aggregation.closing import Discard, close_round
-from fedchain.aggregation.encoding import BadUpdate, Group
+from fedchain.aggregation.encoding import Group
 from fedchain.aggregation.gathering import Sum, gathering_for
 from fedchain.aggregation.quantising import MAX_MOVE, Quantiser
 from fedchain.api.task import StrategySpec
-from fedchain.errors import FedChainError
+from fedchain.errors import FedChainError, Withdrawal
 from tests.rounds import SCHEMES, carrier, sent, total_of
 
 SIZE = 6
@@ -52,7 +52,7 @@ def test_two_tiers_give_the_bytes_of_one_and_the_weighted_mean(scheme, members, 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, MAX_MOVE + 1])
 def test_a_diverged_update_is_not_encoded(value):
-    with pytest.raises(BadUpdate, match="diverged"):
+    with pytest.raises(Withdrawal, match="diverged"):
         sent(carrier("None", SIZE), full(value))
 
 

@@ -168,7 +168,7 @@ def test_bad_data_gives_one_error_and_spends_nothing(folder):
     (folder / "b.csv").write_text(good)
     assert run(folder, documents).returncode == 0
     again = fedchain("run", "fedchain.yaml", "--out", "again", "--state", "state", cwd=folder)
-    assert "declined: the task costs" in again.stderr
+    assert "declined: the task asks" in again.stderr
 
 
 @pytest.mark.parametrize(

@@ -38,6 +38,31 @@ async def test_a_private_task_learns_although_a_hospital_lacks_a_class(folder):
     assert all(0.98 < each.epsilon <= 1 for each in result.hospitals.values())
 
 
+@in_a_loop
+async def test_the_operator_hears_each_budget_and_a_task_that_stops_early_pays_less(folder):
+    async with running(folder, dataset=PRIVATE, rounds=100, targetAccuracy=0.7) as federation:
+        result, _ = await federation.finished()
+        await asyncio.wait([federation.parts[name] for name in "abc"], timeout=30)
+        await federation.until(lambda _: not any(each[0].reserved for each in federation.director.budgets.values()))
+    assert len(result.rounds) < 25
+    assert [0 < federation.director.budgets[name][0].spent < 0.55 for name in "abc"] == [True] * 3
+
+
+@in_a_loop
+async def test_a_new_task_finds_that_a_hospital_has_lost_what_an_earlier_one_spent(folder):
+    async with running(folder, dataset=PRIVATE) as federation:
+        await federation.finished()
+        for name in "abc":
+            await federation.stop(name)
+        shutil.rmtree(folder / "state/a")
+        federation.uid = "second"
+        federation.edit(evaluation=None, classes=["ill", "well"])
+        for name in "abc":
+            await federation.start(name)
+        progress = await federation.until(lambda progress: progress.stuck)
+    assert progress.message.startswith("a declined: the hospital's record of privacy spend is behind its receipts")
+
+
 @pytest.mark.parametrize(
     ("seed", "options"),
     enumerate([{}, {"compression": {"bits": 4}}, {"encryption": PLAIN}]),

@@ -45,7 +45,13 @@ def test_the_manifests_in_the_docs_are_valid(tmp_path):
 
 def test_privacy_is_on_by_default(tmp_path):
     spec = load([samples.write_manifest(tmp_path, [samples.task()])]).trainingtasks["study"].spec
-    assert spec.privacy.plain() == {"enabled": True, "epsilon": 1, "delta": 1e-5, "unit": "Patient"}
+    assert spec.privacy.plain() == {
+        "enabled": True,
+        "epsilon": 1,
+        "delta": 1e-5,
+        "unit": "Patient",
+        "evenWithFewPatients": False,
+    }
 
 
 def test_paths_are_relative_to_their_own_manifest(tmp_path):

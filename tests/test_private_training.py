@@ -1,64 +1,27 @@
 import math
+from itertools import islice
 
 import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from opacus.accountants import PRVAccountant
 from scipy.optimize import brentq
-from scipy.stats import norm
-from torch import nn
+from scipy.stats import beta, kstest, norm
 
 from fedchain.aggregation.checkpoint import Card
 from fedchain.data.examples import Examples
 from fedchain.data.schema import Schema
 from fedchain.errors import FedChainError
 from fedchain.learning.accounting import Mechanism, calibrate
-from fedchain.learning.clipping import clipped_sum, gradient_sum, require_supported
 from fedchain.learning.network import initial_checkpoint
+from fedchain.learning.noise import Noise, noised_confusion
 from fedchain.learning.recipe import Recipe
-from fedchain.learning.scores import Figures, noised_confusion
-from fedchain.learning.trainer import Groups, Sampling, Trainer
+from fedchain.learning.scores import Figures
+from fedchain.learning.trainer import Groups, Prepared, Sampling, Trainer
 from fedchain.randomness import secret_generator
 from fedchain_chaincode.records import Score
-
-
-def batch(rows, seed=0):
-    torch.manual_seed(seed)
-    model = nn.Sequential(nn.Linear(4, 6), nn.Tanh(), nn.Linear(6, 5), nn.ReLU(), nn.Linear(5, 3))
-    return model, 3 * torch.randn(rows, 4), torch.randint(3, (rows,))
-
-
-def slow_gradient(model, inputs, labels):
-    loss = nn.functional.cross_entropy(model(inputs), labels, reduction="sum")
-    return torch.cat([each.flatten() for each in torch.autograd.grad(loss, list(model.parameters()))])
-
-
-@given(st.lists(st.integers(1, 6), min_size=1, max_size=8), st.booleans(), st.floats(0.01, 10), st.integers(0, 99))
-def test_the_clipped_sum_matches_the_slow_way(sizes, single, bound, seed):
-    sizes = [1] * len(sizes) if single else sizes
-    model, inputs, labels = batch(sum(sizes), seed)
-    gradients = [slow_gradient(model, *group) for group in zip(inputs.split(sizes), labels.split(sizes), strict=True)]
-    expected = sum(each * min(1, bound / each.norm()) for each in gradients)
-    actual = clipped_sum(model, inputs, labels, None if single else torch.tensor(sizes), bound)
-    torch.testing.assert_close(actual, expected, rtol=1e-3, atol=1e-4 * bound)
-    torch.testing.assert_close(gradient_sum(model, inputs, labels), sum(gradients), rtol=1e-3, atol=1e-4)
-
-
-@pytest.mark.parametrize("value", [50.0, 1e30, math.inf, math.nan])
-@pytest.mark.parametrize("rows", [1, 500])
-def test_no_patient_moves_the_sum_beyond_the_bound(value, rows):
-    model, inputs, labels = batch(3 + rows)
-    inputs[3:] = value
-    without = clipped_sum(model, inputs[:3], labels[:3], torch.tensor([1, 2]), 0.5)
-    with_patient = clipped_sum(model, inputs, labels, torch.tensor([1, 2, rows]), 0.5)
-    assert (with_patient - without).norm() <= 0.5 * (1 + 1e-4)
-
-
-def test_layers_that_mix_examples_are_refused():
-    with pytest.raises(FedChainError, match="BatchNorm1d"):
-        require_supported(nn.Sequential(nn.Linear(2, 2), nn.BatchNorm1d(2)))
+from tests.accountant import independent_epsilon
 
 
 @given(st.lists(st.integers(0, 6), min_size=1, max_size=30), st.data())
@@ -70,28 +33,76 @@ def test_a_group_is_sampled_whole(owners, data):
     assert sizes is None or sizes.tolist() == [owners.count(names[group]) for group in chosen]
 
 
-def trainer(rate, records, columns, clip_norm):
+def trainer(rate, records, columns, clip_norm, steps=1, eligible=None):
     schema = Schema(format="Table", columns=[f"c{each}" for each in range(columns)], classes=["a", "b"])
     examples = Examples(schema, np.ones((len(records), columns), np.float32), np.zeros(len(records), np.int64), records)
     card, groups = initial_checkpoint(Card(model={"name": "linear"}, data=schema), 0).card, Groups(records)
-    recipe = Recipe(local_steps=1, batch_size=1, learning_rate=1, clip_norm=clip_norm)
-    return Trainer(card, examples, Sampling(groups, np.arange(len(groups)), rate, 1), recipe)
+    recipe = Recipe(local_steps=steps, batch_size=1, learning_rate=1, clip_norm=clip_norm)
+    return Trainer(
+        card, Prepared.of(card, examples), Sampling(groups, np.array(eligible or range(len(groups))), rate, 1), recipe
+    )
 
 
 @pytest.mark.parametrize("records", [np.arange(4), np.array([0, 0, 1, 1])], ids=["examples", "patients"])
 def test_an_empty_batch_still_gets_all_its_noise(records):
-    noise = trainer(0.0, records, 10_000, clip_norm=2).noisy_gradient(3.0, secret_generator(1))
+    noise = next(trainer(0.0, records, 10_000, clip_norm=2).noisy_gradients(3.0, secret_generator(1)))
     assert noise.std() == pytest.approx(6, rel=0.02)
     assert abs(noise.mean()) < 0.2
 
 
-@pytest.mark.parametrize("per_patient", [1, 5])
+@pytest.mark.parametrize("per_patient", [1, 5, 100])
+@torch.no_grad()
 def test_batches_are_poisson_samples_of_groups(per_patient):
     # The groups' gradients are alike and all clipped, so the norm of their sum counts them.
     sampler, random = trainer(0.1, np.arange(400).repeat(per_patient), 1, clip_norm=0.01), secret_generator(2)
-    counts = np.array([sampler.noisy_gradient(0.0, random).norm() / 0.01 for _ in range(1000)])
+    counts = np.array([each.norm() / 0.01 for each in islice(sampler.noisy_gradients(0.0, random), 1000)])
     assert counts.mean() == pytest.approx(40, rel=0.03)
     assert counts.var() == pytest.approx(36, rel=0.2)
+
+
+@given(st.lists(st.integers(1, 9), min_size=1, max_size=30), st.integers(1, 20))
+def test_a_batch_is_worked_through_in_pieces_that_cut_no_group(sizes, most):
+    chosen = np.arange(len(sizes))[::-1]
+    pieces = Groups(np.repeat(np.arange(len(sizes)), sizes)).pieces(chosen, most)
+    assert np.concatenate(pieces).tolist() == chosen.tolist()
+    assert all(0 < sum(sizes[group] for group in piece) <= most + max(sizes) for piece in pieces)
+
+
+def test_noise_is_gaussian_and_never_repeats():
+    noise = Noise(secret_generator(1), uses=3)
+    draws = torch.stack([noise.add_to(torch.zeros(9000), 2.0) for _ in range(40)])
+    assert kstest(draws.flatten() / 2, "norm").pvalue > 0.01
+    assert (torch.corrcoef(draws) - torch.eye(40)).abs().max() < 0.05
+
+
+def test_noised_values_lie_on_one_grid_whatever_they_were():
+    """Floating-point attacks ask which sums an output could have come from. Here it is all of them."""
+    reached = []
+    for value in (0.0, 1.0, 2.0**-30, 1 / 3):
+        noised = Noise(secret_generator(2)).add_to(torch.full((200_000,), value), 1.0)
+        reached.append(set(noised[noised.abs() < 0.5].tolist()))
+    assert all(each == {point / 1024 for point in range(-511, 512)} for each in reached)
+
+
+def audited_epsilon(noise, per_patient, trials=1500):
+    """A lower bound, at 99% confidence, from telling the updates with a canary patient from those without."""
+    outcomes, pull = [], np.array([-0.76, 0, -1, 0.76, 0, 1, -1, 1])
+    for eligible in ([0, 1], [0]):
+        subject = trainer(0.5, np.repeat([0, 1], [1, per_patient]), 1, clip_norm=0.01, steps=4, eligible=eligible)
+        subject._labels[1:], random = 1, secret_generator(len(eligible))
+        outcomes.append([subject.train(np.zeros(8, np.float32), 1, 1, noise, random) @ pull for _ in range(trials)])
+    # Only the canary pulls that way. The threshold is chosen on a third of the trials, and used on the rest.
+    threshold, count = max(0, np.quantile(outcomes[1][: trials // 3], 0.9)), trials - trials // 3
+    hits, false_alarms = (int(np.sum(np.array(each[trials // 3 :]) > threshold)) for each in outcomes)
+    return math.log(
+        (beta.ppf(0.005, hits, count - hits + 1) - 1e-5) / beta.ppf(0.995, false_alarms + 1, count - false_alarms)
+    )
+
+
+@pytest.mark.parametrize("per_patient", [1, 30])
+def test_a_canary_audit_stays_under_the_claim_and_passes_it_without_the_noise(per_patient):
+    noise = calibrate(2, 1e-5, 0.5, 4).noise_multiplier
+    assert 0 < audited_epsilon(noise, per_patient) < 2 < audited_epsilon(0.0, per_patient, 600)
 
 
 def test_the_generator_uses_its_whole_key_and_a_new_one_each_time():
@@ -104,14 +115,8 @@ def test_the_generator_uses_its_whole_key_and_a_new_one_each_time():
 )
 def test_calibration_spends_nearly_all_of_epsilon_and_no_more(epsilon, rate, steps):
     mechanism = calibrate(epsilon, 1e-5, rate, steps)
-    accountant = PRVAccountant()
-    accountant.history = [(mechanism.noise_multiplier, rate, steps)]
-    assert (
-        0.97 * epsilon
-        < accountant.get_epsilon(1e-5, eps_error=epsilon / 500)
-        <= mechanism.epsilon(steps, 1e-5)
-        <= epsilon
-    )
+    independent = independent_epsilon([(mechanism.noise_multiplier, rate, steps)], 1e-5)
+    assert 0.97 * epsilon < independent <= mechanism.epsilon(steps, 1e-5) <= epsilon
 
 
 @pytest.mark.parametrize(

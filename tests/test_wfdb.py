@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from fedchain.api.source import Source
-from fedchain.data import formats
+from fedchain.data import beats, formats
 from fedchain.errors import DataError
 from tests.samples import write_record
 
@@ -18,9 +18,9 @@ def test_beats_get_their_aami_classes_and_other_marks_none(tmp_path):
     assert examples.origin["sample"].tolist() == [*samples[:15], samples[-1]]
 
 
-def test_an_example_ends_with_its_two_gaps(tmp_path):
+def test_an_example_holds_its_two_gaps(tmp_path):
     write_record(tmp_path, "one", "N?VN")
-    np.testing.assert_allclose(read(tmp_path).inputs[:, -2:], [[0.8, 0.8], [0.55, 0.8], [0.8, 0.8]], atol=0.003)
+    np.testing.assert_allclose(read(tmp_path).inputs[:, beats.GAPS], [[0.8, 0.8], [0.55, 0.8], [0.8, 0.8]], atol=0.003)
 
 
 @pytest.mark.parametrize("options", [{"leads": ("V5", "MLII")}, {"units": "uV"}, {"rate": 250}, {"rate": 1000}])

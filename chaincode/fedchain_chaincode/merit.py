@@ -22,13 +22,16 @@ def count_round(world: World, closed: Round) -> None:
         (signed.receipt, submission)
         for submission in world.under(Submission, closed.task, closed.number)
         for signed in submission.receipts
-        if signed.receipt.hospital in counted or signed.receipt.hospital in submission.rejected
     ]
     tallies = world.find_all(Tally, [(closed.task, receipt.hospital) for receipt, _ in entries])
     trusts = world.find_all(Trust, [(receipt.hospital,) for receipt, _ in entries])
     for (receipt, submission), tally, trust in zip(entries, tallies, trusts, strict=True):
         assert tally
         hospital, rejected = receipt.hospital, receipt.hospital in submission.rejected
+        tally = tally.model_copy(update={"steps": receipt.steps, "spend": receipt.spend})
+        if hospital not in counted and not rejected:
+            world.put(tally, closed.task, hospital)
+            continue
         gains = {"rounds": 1, "examples": receipt.examples, "improvement": submission.improvements.get(hospital, 0)}
         update = {name: getattr(tally, name) + gain for name, gain in ({"rejected": 1} if rejected else gains).items()}
         world.put(tally.model_copy(update=update), closed.task, hospital)

@@ -171,6 +171,8 @@ class Spend(Record):
     delta: Decimal
     noise_multiplier: Decimal
     sample_rate: Decimal
+    unit: Literal["Patient", "Example"] | None = None
+    """None where every patient has one example."""
 
 
 class Receipt(Record):
@@ -264,6 +266,10 @@ class Tally(Record):
 
     task: Identifier
     hospital: Identifier
+    trial: bool = False
+    steps: Count = 0
+    """With the spend, from its newest receipt, whether or not that counted."""
+    spend: Spend | None = None
     rounds: Count = 0
     examples: Count = 0
     improvement: int = 0

@@ -81,7 +81,9 @@ class OpenRound(Call[Round]):
             if hospital in newcomers:
                 require(not known, f"{hospital} is already a member")
                 world.put(newcomers[hospital], self.task, hospital)
-                world.put(Tally(task=self.task, hospital=hospital), self.task, hospital)
+                world.put(
+                    Tally(task=self.task, hospital=hospital, trial=newcomers[hospital].trial), self.task, hospital
+                )
                 world.put(Participation(task=self.task), hospital, self.task)
         world.put(standing.model_copy(update={"opened": self.number}), self.task)
         opened = Round(task=self.task, number=self.number, checkpoint=standing.checkpoint, hospitals=self.hospitals)

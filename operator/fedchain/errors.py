@@ -11,6 +11,10 @@ class Unreachable(FedChainError):
     """Another part did not answer. The call may or may not have happened."""
 
 
+class Withdrawal(FedChainError):
+    """Why a hospital cannot go on with a task, whatever is put right."""
+
+
 class DataError(FedChainError):
     """Unusable data. `cause` may leave the hospital; `detail` can name a file, line or value, and must stay there."""
 

@@ -24,6 +24,14 @@ spec:
       type: string
       jsonPath: .spec.zone
       priority: 0
+    - name: Spent
+      type: number
+      jsonPath: .status.budgets[0].spent
+      priority: 0
+    - name: Left
+      type: number
+      jsonPath: .status.budgets[0].left
+      priority: 0
     - name: Ready
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -198,14 +206,19 @@ spec:
                     budget:
                       properties:
                         epsilon:
-                          exclusiveMinimum: true
+                          maximum: 1000
+                          minimum: 0.01
                           type: number
-                          minimum: 0
+                          x-kubernetes-validations:
+                          - rule: self >= 0.01
+                            message: must be at least 0.01
                         delta:
-                          exclusiveMinimum: true
                           maximum: 0.01
+                          minimum: 1.0e-12
                           type: number
-                          minimum: 0
+                          x-kubernetes-validations:
+                          - rule: self >= 1e-12
+                            message: must be at least 1e-12
                         unit:
                           enum:
                           - Patient
@@ -217,6 +230,42 @@ spec:
                       - unit
                       type: object
                       description: The most that all tasks together may spend on this hospital's patients.
+                    allowances:
+                      description: Tasks that the budget does not allow. What they release is outside its guarantee.
+                      properties:
+                        perExample:
+                          properties:
+                            epsilon:
+                              maximum: 1000
+                              minimum: 0.01
+                              type: number
+                              x-kubernetes-validations:
+                              - rule: self >= 0.01
+                                message: must be at least 0.01
+                            delta:
+                              maximum: 0.01
+                              minimum: 1.0e-12
+                              type: number
+                              x-kubernetes-validations:
+                              - rule: self >= 1e-12
+                                message: must be at least 1e-12
+                          required:
+                          - epsilon
+                          - delta
+                          type: object
+                          description: 'For all tasks with `unit: Example` together, where the budget is per patient.'
+                        withoutPrivacy:
+                          type: boolean
+                          default: false
+                      type: object
+                      default:
+                        withoutPrivacy: false
+                    cohort:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                      description: Declares that datasets of other cohorts have none of these patients, so that their spend
+                        does not add up.
                     trial:
                       description: 'Public data: no budget, and any privacy setting.'
                       type: boolean
@@ -239,6 +288,8 @@ spec:
                     rule: has(self.budget) != self.trial
                   - message: set either patient or oneRecordPerPatient
                     rule: '!(self.oneRecordPerPatient && has(self.patient))'
+                  - message: allowances.perExample applies only to a budget per patient
+                    rule: '!has(self.allowances.perExample) || (has(self.budget) && self.budget.unit == ''Patient'')'
                 maxItems: 64
                 minItems: 1
                 type: array
@@ -300,6 +351,48 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              budgets:
+                items:
+                  description: "One lifetime budget. Tasks cost less together than their \u03B5 add up to, so the parts can\
+                    \ exceed the whole."
+                  properties:
+                    dataset:
+                      type: string
+                    allowance:
+                      description: Whether this is `allowances.perExample`.
+                      type: boolean
+                    unit:
+                      enum:
+                      - Patient
+                      - Example
+                      type: string
+                    epsilon:
+                      type: number
+                    delta:
+                      type: number
+                    spent:
+                      type: number
+                    reserved:
+                      type: number
+                    left:
+                      description: "The largest \u03B5 that a new task can ask."
+                      type: number
+                    leftOnceReleased:
+                      description: The same, if the running tasks were to stop now.
+                      type: number
+                  required:
+                  - dataset
+                  - allowance
+                  - unit
+                  - epsilon
+                  - delta
+                  - spent
+                  - reserved
+                  - left
+                  - leftOnceReleased
+                  type: object
+                type: array
+                description: As the hospital last reported them, which it does during each task.
             type: object
         required:
         - spec

@@ -129,9 +129,10 @@ spec:
               model:
                 properties:
                   name:
-                    description: '`ecg` reads WFDB and Heartbeats; `linear` and `mlp` read every format.'
+                    description: '`ecg` and `cnn` read WFDB and Heartbeats; `linear` and `mlp` read every format.'
                     enum:
                     - ecg
+                    - cnn
                     - linear
                     - mlp
                     type: string
@@ -256,12 +257,17 @@ spec:
                     - Example
                     type: string
                     default: Patient
+                  evenWithFewPatients:
+                    description: Has a hospital take part although its noise would drown what its patients can teach.
+                    type: boolean
+                    default: false
                 type: object
                 default:
                   enabled: true
                   epsilon: 1.0
                   delta: 1.0e-05
                   unit: Patient
+                  evenWithFewPatients: false
               encryption:
                 properties:
                   scheme:

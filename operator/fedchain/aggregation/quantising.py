@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from fedchain.aggregation.encoding import BLOCK, BadUpdate, Encoding
+from fedchain.errors import Withdrawal
 from fedchain.tensors import Array
 
 # Training that moves a weight further than this in one round has diverged.
@@ -76,7 +77,7 @@ class Quantiser:
         """A hospital's weighted codes and, under compression, what they leave out, to add to its next update."""
         encoding, weight = self.encoding, examples / self.encoding.largest
         if not (update.min() >= -MAX_MOVE and update.max() <= MAX_MOVE):
-            raise BadUpdate("training diverged; lower training.learningRate")
+            raise Withdrawal("training diverged; lower training.learningRate")
         owed = update if residual is None else update + residual
         values = owed[self._chosen]
         shrink = self.most_norm / max(float(np.linalg.norm(values)), self.most_norm)

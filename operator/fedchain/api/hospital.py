@@ -2,11 +2,11 @@
 
 from pydantic import Field
 
-from fedchain.api.base import Name, Rule
-from fedchain.api.privacy import Budget
+from fedchain.api.base import Model, Name, Rule
+from fedchain.api.privacy import Allowances, Budget, Unit
 from fedchain.api.resource import Resource
 from fedchain.api.source import Source
-from fedchain.api.status import READY_COLUMNS, Column
+from fedchain.api.status import READY_COLUMNS, Column, Status
 from fedchain.api.workload import Storage, Workload
 
 
@@ -15,6 +15,9 @@ class Dataset(Source):
     """What tasks call it."""
     budget: Budget | None = None
     """The most that all tasks together may spend on this hospital's patients."""
+    allowances: Allowances = Allowances()
+    cohort: Name | None = None
+    """Declares that datasets of other cohorts have none of these patients, so that their spend does not add up."""
     trial: bool = False
     """Public data: no budget, and any privacy setting."""
     one_record_per_patient: bool = False
@@ -24,6 +27,10 @@ class Dataset(Source):
         *Source.rules,
         Rule("has(self.budget) != self.trial", "a dataset needs either a budget or, for public data, trial: true"),
         Rule("!(self.oneRecordPerPatient && has(self.patient))", "set either patient or oneRecordPerPatient"),
+        Rule(
+            "!has(self.allowances.perExample) || (has(self.budget) && self.budget.unit == 'Patient')",
+            "allowances.perExample applies only to a budget per patient",
+        ),
     )
 
 
@@ -43,18 +50,46 @@ class HospitalSpec(Workload):
     )
 
 
+class Balance(Model):
+    """One lifetime budget. Tasks cost less together than their ε add up to, so the parts can exceed the whole."""
+
+    dataset: str
+    allowance: bool
+    """Whether this is `allowances.perExample`."""
+    unit: Unit
+    epsilon: float
+    delta: float
+    spent: float
+    reserved: float
+    left: float
+    """The largest ε that a new task can ask."""
+    left_once_released: float
+    """The same, if the running tasks were to stop now."""
+
+
+class HospitalStatus(Status):
+    budgets: list[Balance] | None = None
+    """As the hospital last reported them, which it does during each task."""
+
+
 class HospitalClient(Resource):
     """One hospital: its zone, the data it offers, and its privacy budget."""
 
     plural = "hospitalclients"
     short_name = "hospital"
-    columns = (Column("Zone", ".spec.zone"), *READY_COLUMNS)
+    columns = (
+        Column("Zone", ".spec.zone"),
+        Column("Spent", ".status.budgets[0].spent", "number"),
+        Column("Left", ".status.budgets[0].left", "number"),
+        *READY_COLUMNS,
+    )
 
     spec: HospitalSpec
+    status: HospitalStatus | None = None
 
     @property
-    def budgets(self) -> list[Budget]:
-        return [dataset.budget for dataset in self.spec.datasets if dataset.budget]
+    def private_datasets(self) -> list[Dataset]:
+        return [dataset for dataset in self.spec.datasets if dataset.budget]
 
     def dataset(self, name: str) -> Dataset | None:
         return next((dataset for dataset in self.spec.datasets if dataset.name == name), None)

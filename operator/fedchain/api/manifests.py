@@ -8,11 +8,13 @@ from typing import Any
 import yaml
 
 from fedchain.api import kubectl_yaml
+from fedchain.api.hospital import HospitalClient
 from fedchain.api.resource import Resource
 from fedchain.api.resources import Resources
 from fedchain.api.source import Source
+from fedchain.api.task import TrainingTask
 from fedchain.api.validation import validate
-from fedchain.errors import FedChainError
+from fedchain.errors import FedChainError, listing
 
 MAX_BYTES = 8 << 20
 _SUFFIXES = (".yaml", ".yml", ".json")
@@ -23,6 +25,28 @@ _CLUSTER_KINDS = ("Namespace", "PersistentVolume", "PersistentVolumeClaim", "Sec
 @dataclass
 class Manifests(Resources):
     files: dict[tuple[str, str], Path] = field(default_factory=dict)
+
+    def choose_task(self, name: str | None) -> TrainingTask:
+        tasks = self.trainingtasks
+        if not tasks:
+            raise FedChainError("the manifests hold no TrainingTask")
+        if name is None and len(tasks) == 1:
+            name = next(iter(tasks))
+        if name not in tasks:
+            raise FedChainError(f"choose one of the tasks {listing(tasks)} with --task")
+        return tasks[name]
+
+    def asked(self, task: TrainingTask) -> list[HospitalClient]:
+        """What a cluster would wait for is an error here."""
+        spec = task.spec
+        if spec.consortium not in self.consortia:
+            raise FedChainError(f"TrainingTask {task.name}: there is no Consortium {spec.consortium}")
+        if not (hospitals := sorted(self.selected(task), key=lambda each: each.name)):
+            raise FedChainError(f"0 hospitals of {spec.consortium} offer the dataset {spec.dataset} and match the task")
+        for hospital in hospitals:
+            if hospital.spec.zone not in self.meczones:
+                raise FedChainError(f"HospitalClient {hospital.name}: there is no MECZone {hospital.spec.zone}")
+        return hospitals
 
     def locate(self, resource: Resource, source: Source) -> Path:
         """Where a resource's data is on this machine."""

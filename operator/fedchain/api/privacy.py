@@ -17,9 +17,22 @@ class Privacy(Model):
     delta: float = Field(default=1e-5, ge=1e-12, le=0.01)
     unit: Unit = "Patient"
     """What the guarantee hides: all of one patient's examples, or one example."""
+    even_with_few_patients: bool = False
+    """Has a hospital take part although its noise would drown what its patients can teach."""
 
 
-class Budget(Model):
-    epsilon: float = Field(gt=0)
-    delta: float = Field(gt=0, le=0.01)
+class Limit(Model):
+    epsilon: float = Field(ge=0.01, le=1000)
+    delta: float = Field(ge=1e-12, le=0.01)
+
+
+class Budget(Limit):
     unit: Unit
+
+
+class Allowances(Model):
+    """Tasks that the budget does not allow. What they release is outside its guarantee."""
+
+    per_example: Limit | None = None
+    """For all tasks with `unit: Example` together, where the budget is per patient."""
+    without_privacy: bool = False

@@ -17,14 +17,14 @@ from fedchain.api.status import Column, Status, condition_column
 MAX_CLASSES = 1000
 MAX_HOSPITALS = 100_000
 Scheme = Literal["BFV", "CKKS", "None"]
-ModelName = Literal["ecg", "linear", "mlp"]
+ModelName = Literal["ecg", "cnn", "linear", "mlp"]
 Phase = Literal["Pending", "Running", "Suspended", "Succeeded", "Failed", "Cancelled"]
 ENDINGS = ("Succeeded", "Failed", "Cancelled")
 
 
 class ModelSpec(Model):
     name: ModelName
-    """`ecg` reads WFDB and Heartbeats; `linear` and `mlp` read every format."""
+    """`ecg` and `cnn` read WFDB and Heartbeats; `linear` and `mlp` read every format."""
 
 
 class Training(Model):

@@ -35,7 +35,7 @@ class HospitalResult(Model):
 
     @classmethod
     def of(cls, member: Member, receipt: Receipt | None, reward: int) -> Self:
-        spend = receipt.spend.model_dump() if receipt and receipt.spend else {}
+        spend = receipt.spend.model_dump(exclude={"unit"}) if receipt and receipt.spend else {}
         counts = member.model_dump(include={"examples", "patients", "trial"})
         return cls(**counts, steps=receipt.steps if receipt else 0, **spend, reward=reward)
 

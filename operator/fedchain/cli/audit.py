@@ -6,9 +6,9 @@ from typing import Any
 import click
 
 from fedchain.cli.kubectl import CONSORTIUM, Kubectl, with_kubectl
+from fedchain.cli.options import FORM
 from fedchain.errors import FedChainError, listing
 
-_FORM = click.option("--output", "-o", "form", default="table", type=click.Choice(["table", "json", "csv"]))
 _TASK = click.argument("task")
 
 
@@ -52,7 +52,7 @@ def _table(name: str, summary: str, *parameters: Any) -> click.Command:
         _show(name, kubectl, **options)
 
     decorated = with_kubectl(command)
-    for parameter in (CONSORTIUM, _FORM, *parameters):
+    for parameter in (CONSORTIUM, FORM, *parameters):
         decorated = parameter(decorated)
     return click.command(name, help=summary)(decorated)
 
@@ -60,7 +60,7 @@ def _table(name: str, summary: str, *parameters: Any) -> click.Command:
 @click.command()
 @click.argument("task", required=False)
 @click.option("--hospital", help="This hospital's rewards in every task, instead of one task's.")
-@_FORM
+@FORM
 @CONSORTIUM
 @with_kubectl
 def rewards(kubectl: Kubectl, task: str | None, hospital: str | None, form: str, consortium: str | None) -> None:

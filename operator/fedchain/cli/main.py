@@ -10,6 +10,7 @@ from fedchain.cli.data import fetch, inspect, split
 from fedchain.cli.download import download
 from fedchain.cli.keys import keygen, unseal
 from fedchain.cli.predict import predict
+from fedchain.cli.privacy import cluster_privacy, local_privacy
 from fedchain.cli.run import run
 from fedchain.cli.serve import serve
 from fedchain.cli.upload import upload
@@ -44,8 +45,10 @@ def _program(name: str, commands: list[click.Command], data_commands: list[click
 
 
 def fedchain() -> None:
-    _program("fedchain", [run, local_audit, chaincode, serve], [])(prog_name="fedchain")
+    _program("fedchain", [run, local_privacy, local_audit, chaincode, serve], [])(prog_name="fedchain")
 
 
 def kubectl_fedchain() -> None:
-    _program("kubectl fedchain", [download, cluster_audit, rewards], [upload])(prog_name="kubectl fedchain")
+    _program("kubectl fedchain", [download, cluster_privacy, cluster_audit, rewards], [upload])(
+        prog_name="kubectl fedchain"
+    )

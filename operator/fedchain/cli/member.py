@@ -11,6 +11,7 @@ from fedchain.cli.kubectl import Kubectl
 from fedchain.cli.visit import operator_settings, visiting
 from fedchain.controllers import names, pods
 from fedchain.errors import FedChainError, listing
+from fedchain.federation.parts import hospital_folder
 from fedchain.identity.envelope import HOSPITAL_FILE, Opener
 
 
@@ -19,7 +20,8 @@ def on_state_volume(kubectl: Kubectl, hospital: str, image: str | None, *command
         raise FedChainError(f"there is no HospitalClient {hospital}")
     mount = pods.claim_mount(names.child("state", hospital), names.STATE, read_only=False)
     spec, labels = HospitalSpec.model_validate(found["spec"]), {names.HOSPITAL: hospital}
-    with visiting(kubectl, mount, spec, labels, operator_settings(kubectl, image)) as pod:
+    settings = operator_settings(kubectl, image)
+    with visiting(kubectl, mount, spec, labels, settings, settings.trainer_image) as pod:
         return kubectl.run("exec", pod, "--", "fedchain", *command)
 
 
@@ -30,14 +32,17 @@ def borrow_key(kubectl: Kubectl, hospital: str, image: str | None, history: Hist
             f"{hospital} is not among the task's members: {listing(each.hospital for each in history.members)}"
         )
     uid, fingerprint, reader = history.task.uid, history.handovers[0].handover.key, Opener.new()
-    asked = {"task": uid, "key": fingerprint, "envelopes": envelopes, "reader": reader.public_key}
+    asked = {"hospital": hospital, "task": uid, "key": fingerprint, "envelopes": envelopes, "reader": reader.public_key}
     envelope = on_state_volume(kubectl, hospital, image, "serve", "rewrap", json.dumps(asked))
     return TaskKey.unwrap(uid, fingerprint, envelope.decode().split(), reader)
 
 
 def rewrap(asked: dict[str, Any]) -> str:
     key = TaskKey.unwrap(
-        asked["task"], asked["key"], asked["envelopes"], Opener.read(names.HOSPITAL_STATE / HOSPITAL_FILE)
+        asked["task"],
+        asked["key"],
+        asked["envelopes"],
+        Opener.read(hospital_folder(names.STATE, asked["hospital"]) / HOSPITAL_FILE),
     )
     if not key or not (envelope := key.wrap(asked["reader"])):
         raise FedChainError("the key on the hospital's state volume does not open its envelope")

@@ -24,3 +24,6 @@ KEY = click.option(
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="The publisher's key, or a member hospital's envelope.key.  [default: those in --state]",
 )
+MANIFESTS = click.argument("manifest", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+TASK = click.option("--task", "task_name", help="Which TrainingTask, if the manifests hold several.")
+FORM = click.option("--output", "-o", "form", default="table", type=click.Choice(["table", "json", "csv"]))

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import click
+from pydantic import BaseModel
 
 
 def _as_text(cell: Any) -> Any:
@@ -34,6 +35,15 @@ def print_rows(header: Sequence[str], rows: list[dict[str, Any]], form: str) -> 
         click.echo("\n".join("   ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
 
 
+def print_models(kind: type[BaseModel], rows: Sequence[BaseModel], form: str, below: str) -> None:
+    """In a table, the field `below` is too long for a column, and follows it under each row's first cell."""
+    header, plain = [str(field.alias) for field in kind.model_fields.values()], [each.model_dump() for each in rows]
+    print_rows([name for name in header if name != below or form != "table"], plain, form)
+    if form == "table":
+        for line in dict.fromkeys(f"{row[header[0]]}: {_shown(row[below])}" for row in plain if row[below]):
+            click.echo(line)
+
+
 def _shown(cell: Any) -> str:
-    text = f"{cell:.4g}" if isinstance(cell, float) else "-" if cell in (None, "") else str(cell)
+    text = f"{cell:.4g}" if isinstance(cell, float) else "-" if cell is None or cell == "" else str(cell)
     return "".join(each if each.isprintable() else " " for each in text)

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import click
 
-from fedchain.cli.options import STATE
+from fedchain.cli.options import MANIFESTS, STATE, TASK
 
 
 @click.command()
-@click.argument("manifest", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@MANIFESTS
 @click.option(
     "--out",
     required=True,
@@ -16,7 +16,7 @@ from fedchain.cli.options import STATE
     help="For the model and the result. Use it again to resume.",
 )
 @STATE
-@click.option("--task", "task_name", help="Which TrainingTask, if the manifests hold several.")
+@TASK
 @click.option("--cancel", is_flag=True, help="End the stopped task in --out, and pay for the rounds that it committed.")
 def run(manifest: tuple[Path, ...], out: Path, state: Path, task_name: str | None, cancel: bool) -> None:
     """Train on this machine, with every part in a process of its own."""
@@ -30,10 +30,10 @@ def run(manifest: tuple[Path, ...], out: Path, state: Path, task_name: str | Non
     from fedchain.audit.bundle import MODEL_FILE
     from fedchain.cli.summary import ProgressLines, summary
     from fedchain.local.folder import RunFolder
-    from fedchain.local.run import LocalRun, choose_task
+    from fedchain.local.run import LocalRun
 
     manifests = load(manifest)
-    task = choose_task(manifests, task_name)
+    task = manifests.choose_task(task_name)
     local = LocalRun(manifests, task, RunFolder(out), state, ProgressLines(task.spec.rounds))
     result, trained = asyncio.run(local.run(cancel))
     if not trained and not cancel:

@@ -19,8 +19,12 @@ class ProgressLines:
     rounds: int
     _last: str = ""
     _declined: str = ""
+    _warnings: str = ""
 
     def __call__(self, progress: TaskProgress) -> None:
+        if progress.started_at and progress.warnings and not self._warnings:
+            self._warnings = progress.warnings
+            click.echo(f"Warning: {progress.warnings}", err=True)
         if progress.started_at and progress.declined != self._declined:
             self._declined = progress.declined
             click.echo(
@@ -101,8 +105,8 @@ def summary(result: Result, folder: Path, has_model: bool) -> str:
     if trial := [name for name, each in result.hospitals.items() if each.trial]:
         who = "All hospitals" if len(trial) == len(result.hospitals) else listing(trial)
         lines.append(f"{who} used trial data: it is public, and no budget was charged.")
-    if len(trial) < len(result.hospitals) and result.phase != "Running":
-        lines.append("A task that has trained is charged to the hospitals' budgets in full, even if it stopped early.")
+    if len(trial) < len(result.hospitals):
+        lines.append("The steps taken are charged to the hospitals' budgets: see fedchain privacy budget.")
     if result.rewards:
         paid = listing(f"{name} {each.reward:,}" for name, each in result.hospitals.items())
         lines.append(f"Rewards: {paid}; {result.refunded:,} of {result.rewards.pool:,} refunded.")

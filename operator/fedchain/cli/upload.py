@@ -5,10 +5,11 @@ from pathlib import Path
 import click
 
 from fedchain.cli.kubectl import IMAGE, Kubectl, with_kubectl
+from fedchain.cli.options import MANIFESTS
 
 
 @click.command()
-@click.argument("manifest", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
+@MANIFESTS
 @click.option("--hospital", "hospitals", multiple=True, help="Only this hospital's data; may be repeated.")
 @click.option("--replace", is_flag=True, help="Overwrite other data at the same path.")
 @IMAGE

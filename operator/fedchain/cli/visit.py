@@ -34,13 +34,12 @@ def visiting(
     owner: HospitalSpec | ConsortiumSpec,
     labels: dict[str, str],
     settings: OperatorSettings,
+    image: str,
 ) -> Iterator[str]:
     """It runs where the owner's Pods do, so that a new volume is made in the right place."""
     placement = owner.model_copy(update={"image": None, "resources": None})
     command = ["sleep", str(_POD_SECONDS)]
-    pod = pods.Pod(
-        "fedchain-visit", "visit", settings.operator_image, command, [mount], placement, settings, labels=labels
-    ).template()
+    pod = pods.Pod("fedchain-visit", "visit", image, command, [mount], placement, settings, labels=labels).template()
     pod["spec"] |= {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1}
     pod["metadata"]["generateName"] = "fedchain-visit-"
     name = kubectl.create({"apiVersion": "v1", "kind": "Pod", **pod})["metadata"]["name"]

@@ -81,7 +81,7 @@ def _fill(settings: OperatorSettings, overwrite: bool, claim: _Claim) -> None:
         )
         claim.kubectl.create(children.claim(claim.name, storage))
     mount = pods.claim_mount(claim.name, names.data_mount(claim.name), read_only=False)
-    with visiting(claim.kubectl, mount, claim.placement, claim.labels, settings) as pod:
+    with visiting(claim.kubectl, mount, claim.placement, claim.labels, settings, settings.operator_image) as pod:
         for there, here in claim.copies.items():
             command = ["fedchain", "serve", "receive", str(there), *(["--replace"] if overwrite else [])]
             claim.kubectl.run("exec", "--stdin", pod, "--", *command, feed=partial(parcel.pack, here))

@@ -5,7 +5,7 @@ from fedchain.api.task import TrainingTask
 from fedchain.controllers import children, names, pods
 from fedchain.controllers.pods import Object
 from fedchain.controllers.snapshot import Snapshot
-from fedchain.federation.parts import CREDENTIALS
+from fedchain.federation.parts import CREDENTIALS, hospital_folder
 from fedchain.federation.settings import HospitalSettings, PublisherSettings
 from fedchain.identity.credentials import Credentials
 
@@ -39,9 +39,9 @@ def training_job(task: TrainingTask, hospital: HospitalClient, snapshot: Snapsho
         edge=names.address(edge, snapshot.namespace),
         task=task.metadata.uid,
         dataset=dataset,
-        budgets=hospital.budgets,
+        private_datasets=hospital.private_datasets,
         path=names.data_path(claim, dataset),
-        state=names.HOSPITAL_STATE,
+        state=hospital_folder(names.STATE, hospital.name),
     )
     pod = pods.part(
         training_name(task, hospital),

@@ -64,6 +64,7 @@ class Links:
         progress: dict[str, TaskProgress] = {}
         for name, link in self._links.items():
             progress |= link.director.progress
+            snapshot.budgets |= link.director.budgets
             if not link.director.trouble:
                 link.heard_at = time.monotonic()
             elif time.monotonic() - link.heard_at > _SILENCE_SECONDS:

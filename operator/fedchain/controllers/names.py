@@ -19,8 +19,6 @@ LEDGER_IDENTITY = Path("/fedchain/ledger")
 STORE_TOKEN = Path("/fedchain/store")
 RECORDS = Path("/fedchain/records")
 STATE = Path("/fedchain/state")
-# A folder of its own, which the hospital can close to others whatever the volume's mode.
-HOSPITAL_STATE = STATE / "hospital"
 _DATA = Path("/fedchain/data")
 # A StatefulSet adds to its name in a label, which holds 63 characters.
 _MAX_NAME = 52

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 
+from fedchain.api.hospital import Balance
 from fedchain.api.resource import Resource
 from fedchain.api.resources import Resources
 from fedchain.controllers import children, names
@@ -33,6 +34,8 @@ class Snapshot:
     """The namespace's, and the cluster's volumes and storage classes."""
     progress: dict[str, TaskProgress] = field(default_factory=dict)
     """By task UID."""
+    budgets: dict[str, list[Balance]] = field(default_factory=dict)
+    """By hospital."""
     silence: dict[str, str] = field(default_factory=dict)
     """Why a consortium's coordinator has not been heard for some time."""
     channels: dict[str, Finding] = field(default_factory=dict)

@@ -106,7 +106,8 @@ def _findings(
             f"no hospital of {task.spec.consortium} offers the dataset {task.spec.dataset} and matches",
         )
     )
-    members = worst(nobody, obstacle, declined) or good("Ready", "every hospital's Pod is running")
+    warned = Finding("True", "TooFewPatients", progress.warnings, True) if progress and progress.warnings else None
+    members = worst(nobody, obstacle, declined) or warned or good("Ready", "every hospital's Pod is running")
 
     reported = _reported(task, progress)
     hub = coordinator_cause(snapshot, task.spec.consortium)

@@ -50,7 +50,7 @@ def _reading(part: str, header: Path) -> Iterator[None]:
         raise DataError(f"a record's {part} is truncated or damaged", f"{header.stem}: {error}") from None
 
 
-def _lead(header: Path) -> tuple[Array, float]:
+def read_lead(header: Path) -> tuple[Array, float]:
     """Lead II in millivolts, or the first lead where there is no such, and the sampling rate."""
     with _reading("header", header):
         described = wfdb.read_header(header)
@@ -76,7 +76,7 @@ def _annotations(header: Path) -> Any:
 
 
 def _record(header: Path) -> tuple[Array, Array, Array]:
-    signal, rate = _lead(header)
+    signal, rate = read_lead(header)
     annotations = _annotations(header)
     symbols = np.array(annotations.symbols, dtype=str)
     is_beat = np.isin(symbols, _BEATS)

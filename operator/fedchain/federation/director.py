@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 
+from fedchain.api.hospital import Balance
 from fedchain.federation import protocol
 from fedchain.federation.changes import Changes, together
 from fedchain.federation.messages import Declaration, Nothing, TaskProgress
@@ -15,6 +16,7 @@ log = logging.getLogger(__name__)
 class Director:
     def __init__(self, declaration: Declaration, on_change: Callable[[], None]) -> None:
         self.progress: dict[str, TaskProgress] = {}
+        self.budgets: dict[str, list[Balance]] = {}
         self.trouble: str | None = None
         """Why the coordinator cannot be heard."""
         self._declaration = declaration
@@ -40,7 +42,12 @@ class Director:
             async for progress in coordinator.follow(protocol.WATCH, Nothing()):
                 self._learn(progress.tasks, None)
 
-        await together(declare(), watch())
+        async def watch_budgets() -> None:
+            async for statements in coordinator.follow(protocol.WATCH_BUDGETS, Nothing()):
+                self.budgets = statements.budgets
+                self._on_change()
+
+        await together(declare(), watch(), watch_budgets())
 
     def _learn(self, progress: dict[str, TaskProgress], trouble: str | None) -> None:
         if trouble:

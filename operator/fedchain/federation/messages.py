@@ -10,7 +10,9 @@ from pydantic import Field
 
 from fedchain.aggregation.encoding import Encoding, Group
 from fedchain.api.base import Model
+from fedchain.api.hospital import Balance
 from fedchain.api.task import Phase, TaskSpec
+from fedchain.audit.spending import Recorded
 from fedchain.data.schema import Layout
 from fedchain.learning.recipe import Recipe
 from fedchain.learning.scores import Figures
@@ -60,6 +62,7 @@ class TaskProgress(Model):
     """Of the spec that is in force."""
     declined: str = ""
     """Who has declined, and why."""
+    warnings: str = ""
     needs_evaluation: bool = False
     round: int = 0
     validation: Figures | None = None
@@ -86,6 +89,7 @@ class Offer(Model):
     """What a hospital agrees to."""
 
     task: Identifier
+    name: Identifier
     spec: TaskSpec
     recipe: Recipe
     classes: list[str] | None
@@ -97,6 +101,7 @@ class Acceptance(Model):
     patients: Positive
     trial: bool
     envelope_key: EnvelopeKey
+    warning: Reason | None = None
 
 
 class Decline(Model):
@@ -247,6 +252,22 @@ class Presence(Model):
 
 class Attendance(Model):
     tasks: dict[Identifier, Presence]
+
+
+class AboutHospital(Model):
+    hospital: Identifier
+
+
+class Spendings(Model):
+    tasks: list[Recorded]
+
+
+class Statement(AboutHospital):
+    budgets: Annotated[list[Balance], Field(max_length=128)]
+
+
+class Statements(Model):
+    budgets: dict[Identifier, list[Balance]]
 
 
 class Application(Model):

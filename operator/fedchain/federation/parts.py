@@ -21,6 +21,11 @@ ENTRY_POINTS: dict[Part, tuple[str, str]] = {
 }
 
 
+def hospital_folder(state: Path, hospital: str) -> Path:
+    """Its own, which it can close to others whatever the volume's mode."""
+    return state / "hospitals" / hospital
+
+
 def tune_process() -> None:
     """Call before importing torch."""
     # Parts share cores, and the built-in models are too small to gain from more threads.

@@ -4,8 +4,8 @@ from pathlib import Path
 
 from fedchain.api.base import Model
 from fedchain.api.hospital import Dataset
-from fedchain.api.privacy import Budget
 from fedchain.api.task import Evaluation
+from fedchain.audit.spending import Recorded
 from fedchain.ledger.fabric.settings import FabricSettings
 from fedchain.store.settings import IpfsSettings
 
@@ -32,8 +32,10 @@ class HospitalSettings(Model):
     path: Path
     """Where the dataset is for this process."""
     state: Path
-    budgets: list[Budget]
-    """Of all the hospital's datasets."""
+    private_datasets: list[Dataset]
+    """All the hospital's, as they may share patients."""
+    witnessed: list[Recorded] = []  # noqa: RUF012
+    """What other ledgers than this consortium's show of its spend."""
 
 
 class PublisherSettings(Model):

@@ -2,13 +2,15 @@
 
 import math
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
 import numpy as np
 from opacus.accountants import PRVAccountant
-from opacus.accountants.analysis import gdp, rdp
+from opacus.accountants.analysis import rdp
 from scipy.optimize import brentq
+from scipy.special import log_ndtr
 
 from fedchain.errors import FedChainError
 
@@ -28,11 +30,19 @@ class Mechanism:
     noise_multiplier: float
     sample_rate: float
 
+    def divergences(self, orders: Sequence[float] | np.ndarray) -> np.ndarray:
+        """One step's, in Rényi's sense."""
+        return np.asarray(
+            rdp.compute_rdp(q=self.sample_rate, noise_multiplier=self.noise_multiplier, steps=1, orders=orders)
+        )
+
     @cached_property
     def _step_divergences(self) -> np.ndarray:
-        return np.asarray(
-            rdp.compute_rdp(q=self.sample_rate, noise_multiplier=self.noise_multiplier, steps=1, orders=_ORDERS)
-        )
+        return self.divergences(_ORDERS)
+
+    def signal(self, groups: int, steps: int) -> float:
+        """How far so many groups that all agree can move the weights, over how far the noise does."""
+        return groups * self.sample_rate * math.sqrt(steps) / self.noise_multiplier
 
     def quick_epsilon(self, steps: int, delta: float) -> float:
         """A valid bound from Rényi accounting, about a tenth looser than `epsilon`."""
@@ -82,9 +92,25 @@ def calibrate(epsilon: float, delta: float, sample_rate: float, steps: int) -> M
     return safe
 
 
+def _gaussian_delta(epsilon: float, mu: float) -> float:
+    # Opacus has this too, but overflows for a large ε.
+    return math.exp(log_ndtr(mu / 2 - epsilon / mu)) - math.exp(epsilon + log_ndtr(-mu / 2 - epsilon / mu))
+
+
+def gaussian_mu(epsilon: float, delta: float) -> float:
+    """The sensitivity, over the noise, of the Gaussian mechanism that has just this guarantee."""
+    return float(brentq(lambda mu: _gaussian_delta(epsilon, mu) - delta, 1e-6, 100, xtol=1e-14))
+
+
+def gaussian_epsilon(mu: float, delta: float) -> float:
+    if _gaussian_delta(0, mu) <= delta:
+        return 0.0
+    return float(brentq(lambda epsilon: _gaussian_delta(epsilon, mu) - delta, 0, mu * (mu / 2 + 10), xtol=1e-12))
+
+
 def _estimate(epsilon: float, delta: float, sample_rate: float, steps: int) -> float:
     """A first guess, from the central limit theorem of Gaussian differential privacy."""
-    mu = brentq(lambda mu: gdp.delta_eps_mu(eps=epsilon, mu=mu) - delta, 1e-6, 50)
+    mu = gaussian_mu(epsilon, delta)
     if sample_rate == 1:
         return float(math.sqrt(steps) / mu)
     return 1 / math.sqrt(math.log1p((mu / sample_rate) ** 2 / steps))

@@ -1,5 +1,6 @@
 """The built-in models, over one flat vector of weights."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -11,7 +12,6 @@ from fedchain.api.task import ModelName
 from fedchain.data.examples import Examples
 from fedchain.errors import FedChainError
 from fedchain.learning.features import features
-from fedchain.learning.products import linear
 from fedchain.learning.scores import confusion
 from fedchain.tensors import Array
 from fedchain_chaincode.records import Score
@@ -22,24 +22,42 @@ _BLOCK = 512
 
 @dataclass(frozen=True)
 class _Architecture:
+    build: Callable[[Card, int], list[nn.Module]]
+    """From the number of inputs."""
     gains: tuple[float, ...]
-    """For each linear layer: its weights start within this bound, over the root of its number of inputs."""
-    hidden: int = 0
-    activation: type[nn.Module] = nn.ReLU
-    offsets: dict[str, float] = field(default_factory=dict)
+    """For each layer with weights: they start within this bound, over the root of its number of inputs."""
+    priors: dict[str, float] = field(default_factory=dict)
+    """Where the classes' scores start."""
+    rows_at_once: int = 2200
+    """As many as keep a step's intermediate results in the cache."""
+
+
+def _linear(card: Card, width: int) -> list[nn.Module]:
+    return [nn.Linear(width, len(card.data.classes))]
+
+
+def _perceptron(card: Card, width: int) -> list[nn.Module]:
+    return [nn.Linear(width, 32), nn.Tanh(), *_linear(card, 32)]
+
+
+def _convolutional(card: Card, width: int) -> list[nn.Module]:
+    channels = 3 if card.data.format == "WFDB" else 1
+    body = [
+        nn.Unflatten(1, (channels, width // channels)),
+        *(nn.Conv1d(channels, 16, 8, stride=2), nn.ReLU()),
+        *(nn.Conv1d(16, 32, 5, stride=2), nn.ReLU()),
+        *(nn.Conv1d(32, 32, 3, stride=2), nn.Tanh()),
+        nn.Flatten(),
+    ]
+    return [*body, *_linear(card, nn.Sequential(*body)(torch.zeros(1, width)).shape[1])]
 
 
 _ARCHITECTURES: dict[ModelName, _Architecture] = {
-    "linear": _Architecture(gains=(0,)),
-    "mlp": _Architecture(gains=(0.3, 6), hidden=32, activation=nn.Tanh),
-    # Clipping starves the rare F beats, and unfamiliar patients draw false alarms away from N.
-    "ecg": _Architecture(gains=(6, 1), hidden=96, offsets={"N": 1, "F": 2}),
+    "linear": _Architecture(_linear, gains=(0,)),
+    "mlp": _Architecture(_perceptron, gains=(0.3, 6)),
+    "ecg": _Architecture(_linear, gains=(0,), priors={"N": 0.8, "F": -1.2}, rows_at_once=600),
+    "cnn": _Architecture(_convolutional, gains=(2, 2, 2, 1), rows_at_once=300),
 }
-
-
-class Dense(nn.Linear):
-    def forward(self, inputs: torch.Tensor) -> torch.Tensor:
-        return super().forward(inputs) if torch.is_grad_enabled() else linear(inputs, self.weight, self.bias)
 
 
 def _width(card: Card) -> int:
@@ -47,11 +65,7 @@ def _width(card: Card) -> int:
 
 
 def _layers(card: Card) -> nn.Sequential:
-    width, classes = _width(card), len(card.data.classes)
-    design = _ARCHITECTURES[card.model.name]
-    if not design.hidden:
-        return nn.Sequential(Dense(width, classes))
-    return nn.Sequential(Dense(width, design.hidden), design.activation(), Dense(design.hidden, classes))
+    return nn.Sequential(*_ARCHITECTURES[card.model.name].build(card, _width(card)))
 
 
 def _shapes(layers: nn.Module) -> list[tuple[str, list[int]]]:
@@ -60,19 +74,19 @@ def _shapes(layers: nn.Module) -> list[tuple[str, list[int]]]:
 
 def initial_checkpoint(card: Card, seed: int) -> Checkpoint:
     layers, design, random = _layers(card), _ARCHITECTURES[card.model.name], np.random.default_rng(seed)
+    weighted = [each for each in layers if isinstance(each, nn.Linear | nn.Conv1d)]
     parts = [
-        random.uniform(-1, 1, parameter.numel()) * gain / layer.in_features**0.5
-        for layer, gain in zip((each for each in layers if isinstance(each, nn.Linear)), design.gains, strict=True)
+        random.uniform(-1, 1, parameter.numel()) * gain / layer.weight[0].numel() ** 0.5
+        for layer, gain in zip(weighted, design.gains, strict=True)
         for parameter in layer.parameters()
     ]
-    offsets = [float(design.offsets.get(name.upper(), 0)) for name in card.data.classes]
-    described = card.model_copy(update={"shapes": _shapes(layers), "offsets": offsets})
-    return Checkpoint(described, np.concatenate(parts).astype(np.float32))
+    parts[-1] += [design.priors.get(name.upper(), 0) for name in card.data.classes]
+    return Checkpoint(card.model_copy(update={"shapes": _shapes(layers)}), np.concatenate(parts).astype(np.float32))
 
 
 class Network:
     def __init__(self, card: Card) -> None:
-        self._card = card
+        self._card, self.rows_at_once = card, _ARCHITECTURES[card.model.name].rows_at_once
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
         self.layers = _layers(card).to(self.device)
         if _shapes(self.layers) != card.shapes:
@@ -90,12 +104,16 @@ class Network:
             mapped[start : start + _BLOCK] = features(self._card, inputs[start : start + _BLOCK])
         return torch.from_numpy(mapped).to(self.device)
 
-    def classify(self, prepared: torch.Tensor) -> Array:
+    def scores(self, prepared: torch.Tensor) -> torch.Tensor:
         with torch.no_grad():
-            return np.asarray((self.layers(prepared).cpu().numpy() + self._card.offsets).argmax(1))
+            return torch.cat([self.layers(each) for each in torch.split(prepared, 8 * self.rows_at_once)]).cpu()
+
+    def classify(self, prepared: torch.Tensor) -> Array:
+        return np.asarray(self.scores(prepared).numpy().argmax(1))
 
     def predict(self, inputs: Array) -> Array:
-        return self.classify(self.features(inputs))
+        blocks = np.array_split(inputs, len(inputs) // (16 * _BLOCK) + 1)
+        return np.concatenate([self.classify(self.features(each)) for each in blocks])
 
 
 class Scorer:
@@ -112,6 +130,5 @@ class Scorer:
 
     def loss(self, weights: Array) -> float:
         self._network.load(weights)
-        with torch.no_grad():
-            scores = self._network.layers(self._features).cpu()
+        scores = self._network.scores(self._features)
         return float(nn.functional.cross_entropy(scores.double(), torch.from_numpy(self._labels)))

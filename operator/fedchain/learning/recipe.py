@@ -9,6 +9,7 @@ from fedchain.api.source import Format
 from fedchain.api.task import ModelName, ModelSpec, TaskSpec
 from fedchain.errors import FedChainError
 
+ECG_MODELS = ("ecg", "cnn")
 _MOST_GRADIENT = 16
 
 
@@ -16,14 +17,19 @@ class Recipe(Model):
     local_steps: int
     batch_size: int
     learning_rate: float
+    last_rate: float = 0
+    """The share of the learning rate that is left at the end."""
     clip_norm: float = 1.0
     max_noise: float | None = None
     """The most spread that one step's noise may have in each weight. A small hospital lowers its rate to fit."""
 
+    def sample_rate(self, groups: int) -> float:
+        return min(1.0, self.batch_size / groups)
+
     def learning_rate_in(self, number: int, rounds: int, gradient_noise: float) -> float:
         """It falls in a straight line, so that the last rounds add little noise."""
         ceiling = self.max_noise / gradient_noise if self.max_noise and gradient_noise else math.inf
-        return min(self.learning_rate, ceiling) * (1 - (number - 1) / rounds)
+        return min(self.learning_rate, ceiling) * (1 - (1 - self.last_rate) * (number - 1) / rounds)
 
     def reach(self, number: int, spec: TaskSpec, size: int) -> Reach:
         """Well beyond what a round of sound training does. A hospital scales down an update that goes further."""
@@ -38,12 +44,14 @@ class Recipe(Model):
 
 
 _PRIVATE: dict[ModelName, Recipe] = {
-    "ecg": Recipe(local_steps=5, batch_size=512, learning_rate=2.0, clip_norm=1.0, max_noise=0.04),
+    "ecg": Recipe(local_steps=5, batch_size=512, learning_rate=10.0, last_rate=0.4, clip_norm=1.0, max_noise=0.03),
+    "cnn": Recipe(local_steps=5, batch_size=512, learning_rate=1.0, clip_norm=1.0, max_noise=0.015),
     "linear": Recipe(local_steps=5, batch_size=256, learning_rate=0.03, clip_norm=4.0, max_noise=0.015),
     "mlp": Recipe(local_steps=5, batch_size=256, learning_rate=0.03, clip_norm=2.0, max_noise=0.015),
 }
 _NOT_PRIVATE: dict[ModelName, Recipe] = {
-    "ecg": Recipe(local_steps=20, batch_size=128, learning_rate=0.3),
+    "ecg": Recipe(local_steps=20, batch_size=128, learning_rate=2.0),
+    "cnn": Recipe(local_steps=20, batch_size=128, learning_rate=0.2),
     "linear": Recipe(local_steps=5, batch_size=256, learning_rate=0.1),
     "mlp": Recipe(local_steps=5, batch_size=256, learning_rate=0.1),
 }
@@ -60,5 +68,5 @@ def recipe_for(spec: TaskSpec) -> Recipe:
 
 
 def require_fit(model: ModelSpec, data_format: Format) -> None:
-    if model.name == "ecg" and data_format == "Table":
-        raise FedChainError("the model ecg reads WFDB and Heartbeats; for a Table, use linear or mlp")
+    if model.name in ECG_MODELS and data_format == "Table":
+        raise FedChainError(f"the model {model.name} reads WFDB and Heartbeats; for a Table, use linear or mlp")

@@ -5,22 +5,12 @@ from typing import Self
 import numpy as np
 
 from fedchain.api.base import Model
-from fedchain.data.schema import NO_CLASS
 from fedchain.tensors import Array
 from fedchain_chaincode.records import Score
 
 
 def confusion(labels: Array, predictions: Array, classes: int, weights: Array | None = None) -> Array:
     return np.bincount(labels * classes + predictions, weights, minlength=classes**2).reshape(classes, classes)
-
-
-def noised_confusion(
-    labels: Array, predictions: Array, classes: int, sizes: Array | None, noise: float, random: np.random.Generator
-) -> Array:
-    """Each group (a run of rows, or a row) counts for one in all, so Gaussian noise of this spread hides it."""
-    weights, known = np.ones(len(labels)) if sizes is None else np.repeat(1 / sizes, sizes), labels != NO_CLASS
-    counts = confusion(labels[known], predictions[known], classes, weights[known])
-    return np.rint(counts + noise * random.standard_normal(counts.shape)).astype(np.int64)
 
 
 def _counts(score: Score | None) -> Array:

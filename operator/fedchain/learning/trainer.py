@@ -1,16 +1,25 @@
 """A hospital's local steps: SGD on Poisson batches of groups, with clipping and noise when private."""
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from typing import Self
 
 import numpy as np
 import torch
 
 from fedchain.aggregation.checkpoint import Card
+from fedchain.api.privacy import Privacy
 from fedchain.data.examples import Examples
-from fedchain.learning import clipping
+from fedchain.data.schema import NO_CLASS
+from fedchain.learning.clipping import Gradients
 from fedchain.learning.network import Network
+from fedchain.learning.noise import Noise
 from fedchain.learning.recipe import Recipe
+from fedchain.learning.soundness import require_separable
 from fedchain.tensors import Array
+
+_ROUND_TO = 32
 
 
 class Groups:
@@ -23,6 +32,20 @@ class Groups:
     def __len__(self) -> int:
         return len(self._sizes)
 
+    def pieces(self, chosen: Array, most_rows: int) -> list[Array]:
+        """Runs of the chosen groups with about so many rows each. No group is cut."""
+        if len(self._sizes) == len(self._rows) and 0 < len(chosen) <= most_rows:
+            return [chosen]
+        ends = np.cumsum(self._sizes[chosen])
+        count = -(-int(ends[-1]) // most_rows) if len(ends) else 0
+        if count < 2:
+            return [chosen] * count
+        return [
+            each
+            for each in np.split(chosen, np.searchsorted(ends, np.arange(1, count) * ends[-1] / count, "right"))
+            if len(each)
+        ]
+
     def rows(self, chosen: Array) -> tuple[Array, Array | None]:
         """The chosen groups' rows, group after group, and their sizes unless every group is one row."""
         if len(self._sizes) == len(self._rows):
@@ -30,6 +53,33 @@ class Groups:
         sizes = self._sizes[chosen]
         shifts = np.repeat(self._starts[chosen] - (np.cumsum(sizes) - sizes), sizes)
         return self._rows[np.arange(len(shifts)) + shifts], sizes
+
+
+def groups_of(records: Array, privacy: Privacy) -> Groups:
+    return Groups(records if privacy.enabled and privacy.unit == "Patient" else np.arange(len(records)))
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """Examples as a model takes them."""
+
+    features: torch.Tensor
+    labels: torch.Tensor
+    records: Array
+
+    @classmethod
+    def of(cls, card: Card, examples: Examples) -> Self:
+        network = Network(card)
+        return cls(
+            network.features(examples.inputs), torch.from_numpy(examples.labels).to(network.device), examples.records
+        )
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """No patient is in two of them."""
+        firsts = np.cumsum([0, *(each.records.max() + 1 for each in parts)])
+        records = np.concatenate([each.records + first for each, first in zip(parts, firsts, strict=False)])
+        return cls(torch.cat([each.features for each in parts]), torch.cat([each.labels for each in parts]), records)
 
 
 @dataclass(frozen=True)
@@ -41,34 +91,67 @@ class Sampling:
     expected_batch: float
     """From public counts alone: dividing by the real size of a batch would give it away."""
 
+    @classmethod
+    def of(cls, groups: Groups, recipe: Recipe, held_out: Array | None = None, chance: float = 0) -> Self:
+        """`held_out` marks the groups that coins of this chance kept from training."""
+        rate = recipe.sample_rate(len(groups))
+        eligible = np.arange(len(groups)) if held_out is None else np.flatnonzero(~held_out)
+        return cls(groups, eligible, rate, rate * len(groups) * (1 - chance))
+
+    def draw(self, random: np.random.Generator) -> Array:
+        """Each group with the same chance, whatever the others do: the same as a coin for each, and quicker."""
+        count = random.binomial(len(self.eligible), self.rate)
+        return np.asarray(self.eligible[random.choice(len(self.eligible), count, replace=False, shuffle=False)])
+
 
 class Trainer:
-    def __init__(self, card: Card, examples: Examples, sampling: Sampling, recipe: Recipe) -> None:
+    def __init__(self, card: Card, prepared: Prepared, sampling: Sampling, recipe: Recipe) -> None:
         self.network = Network(card)
-        clipping.require_supported(self.network.layers)
-        self._features = self.network.features(examples.inputs)
-        self._labels = torch.from_numpy(examples.labels).to(self.network.device)
-        self._sampling, self._recipe = sampling, recipe
+        self._features, self._labels = prepared.features, prepared.labels
+        self._batch = self._features[:0]
+        require_separable(self.network.layers, self._features[0])
+        self._gradients, self._sampling, self._recipe = Gradients(self.network.layers), sampling, recipe
 
+    @torch.no_grad()
     def train(
-        self, weights: Array, learning_rate: float, noise_multiplier: float | None, random: np.random.Generator
+        self, weights: Array, number: int, rounds: int, noise_multiplier: float | None, random: np.random.Generator
     ) -> Array:
         """Take one round's steps from the weights, and return how far they moved."""
+        gradient_noise = (noise_multiplier or 0) * self._recipe.clip_norm / self._sampling.expected_batch
+        learning_rate = self._recipe.learning_rate_in(number, rounds, gradient_noise)
         self.network.load(weights)
-        for _ in range(self._recipe.local_steps):
-            gradient = self.noisy_gradient(noise_multiplier, random)
+        for gradient in islice(self.noisy_gradients(noise_multiplier, random), self._recipe.local_steps):
             self.network.weights.sub_(gradient, alpha=learning_rate / self._sampling.expected_batch)
         return np.asarray(self.network.weights.cpu().numpy() - weights)
 
-    def noisy_gradient(self, noise_multiplier: float | None, random: np.random.Generator) -> torch.Tensor:
-        sampling, device = self._sampling, self.network.device
-        rows, sizes = sampling.groups.rows(sampling.eligible[random.random(len(sampling.eligible)) < sampling.rate])
-        batch = torch.from_numpy(rows).to(device)
-        inputs, labels = self._features.index_select(0, batch), self._labels[batch]
-        if noise_multiplier is None:
-            return clipping.gradient_sum(self.network.layers, inputs, labels)
-        bound = self._recipe.clip_norm
-        group_sizes = None if sizes is None else torch.from_numpy(sizes).to(device)
-        total = clipping.clipped_sum(self.network.layers, inputs, labels, group_sizes, bound)
-        noise = random.standard_normal(len(total)) * (noise_multiplier * bound)
-        return (total + torch.from_numpy(noise).to(device)).float()
+    def _gather(self, rows: Array, sizes: Array | None) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]:
+        # oneDNN compiles a kernel for each new shape, so batches are filled up with rows that teach nothing.
+        count, device = len(rows), self.network.device
+        filler = -count % _ROUND_TO if count > 2 * _ROUND_TO else 0
+        batch = torch.from_numpy(np.concatenate([rows, rows[:filler]])).to(device)
+        labels = self._labels.index_select(0, batch)
+        if filler:
+            labels[count:] = NO_CLASS
+            sizes = None if sizes is None else np.append(sizes, filler)
+        # Into the same memory each time, as fresh pages cost more than the copy.
+        if len(self._batch) < len(batch):
+            self._batch = self._features.new_empty(2 * len(batch), *self._features.shape[1:])
+        inputs = torch.index_select(self._features, 0, batch, out=self._batch[: len(batch)])
+        return inputs, labels, None if sizes is None else torch.from_numpy(sizes).to(device)
+
+    def noisy_gradients(self, noise_multiplier: float | None, random: np.random.Generator) -> Iterator[torch.Tensor]:
+        """Each is a new batch's sum, at the network's weights as they then are. With None, nothing is clipped.
+
+        Each overwrites the one before. Call this with autograd off.
+        """
+        groups, bound = self._sampling.groups, self._recipe.clip_norm
+        noise = Noise(random, self._recipe.local_steps) if noise_multiplier else None
+        while True:
+            total = self._gradients.total.zero_()
+            for piece in groups.pieces(self._sampling.draw(random), self.network.rows_at_once):
+                inputs, labels, sizes = self._gather(*groups.rows(piece))
+                if noise_multiplier is None:
+                    self._gradients.add_plain(inputs, labels)
+                else:
+                    self._gradients.add_clipped(inputs, labels, sizes, bound)
+            yield noise.add_to(total, noise_multiplier * bound) if noise and noise_multiplier else total

@@ -12,11 +12,13 @@ from fedchain.api.task import ENDINGS, TrainingTask
 from fedchain.audit import bundle, unsealing
 from fedchain.audit.history import find_task
 from fedchain.audit.result import Result
-from fedchain.errors import FedChainError, listing
+from fedchain.audit.spending import Recorded
+from fedchain.errors import FedChainError
 from fedchain.federation.changes import Changes
 from fedchain.federation.coordinator.ending import end_task
 from fedchain.federation.director import Director
 from fedchain.federation.messages import Declaration, DeclaredTask, TaskProgress
+from fedchain.federation.parts import hospital_folder
 from fedchain.federation.publisher import run_publisher
 from fedchain.federation.records import open_records
 from fedchain.federation.settings import CoordinatorSettings, EdgeSettings, HospitalSettings, PublisherSettings
@@ -25,20 +27,10 @@ from fedchain.identity.credentials import Role
 from fedchain.identity.envelope import PUBLISHER_FILE, Opener, openers_in
 from fedchain.local.folder import RunFolder
 from fedchain.local.processes import Child, Processes
+from fedchain.local.witness import Witness
 from fedchain_chaincode.queries import FindTask, GetStanding
 
 _LOOPBACK = "127.0.0.1"
-
-
-def choose_task(manifests: Manifests, name: str | None) -> TrainingTask:
-    tasks = manifests.trainingtasks
-    if not tasks:
-        raise FedChainError("the manifests hold no TrainingTask")
-    if name is None and len(tasks) == 1:
-        name = next(iter(tasks))
-    if name not in tasks:
-        raise FedChainError(f"choose one of the tasks {listing(tasks)} with --task")
-    return tasks[name]
 
 
 @dataclass
@@ -52,12 +44,7 @@ class LocalRun:
     def _hospitals(self) -> list[HospitalClient]:
         """Those that the task asks. What a cluster would wait for is an error here."""
         spec = self.task.spec
-        if spec.consortium not in self.manifests.consortia:
-            raise FedChainError(f"TrainingTask {self.task.name}: there is no Consortium {spec.consortium}")
-        hospitals = sorted(self.manifests.selected(self.task), key=lambda each: each.name)
-        for hospital in hospitals:
-            if hospital.spec.zone not in self.manifests.meczones:
-                raise FedChainError(f"HospitalClient {hospital.name}: there is no MECZone {hospital.spec.zone}")
+        hospitals = self.manifests.asked(self.task)
         if len(hospitals) < (needed := spec.needed_to_start(len(hospitals))):
             advice = ""
             if spec.encryption.is_on and 0 < len(hospitals) < spec.encryption.min_group:
@@ -74,7 +61,10 @@ class LocalRun:
     def _settings(self, hospitals: list[HospitalClient]) -> dict[str, Any]:
         """What must stay the same for a run to resume. Each hospital also checks its data's content."""
         described = {
-            each.name: {"zone": each.spec.zone, **self.task.dataset_at(each).model_dump(exclude={"budget"})}
+            each.name: {
+                "zone": each.spec.zone,
+                **self.task.dataset_at(each).model_dump(exclude={"budget", "allowances", "cohort"}),
+            }
             for each in hospitals
         }
         return {"metadata": {"name": self.task.name}, "spec": self.task.spec.plain(), "hospitals": described}
@@ -96,10 +86,13 @@ class LocalRun:
                     await end_task(ledger, records.store, task, "Cancelled", "the task was cancelled")
                 if trained := not task or not (await ledger.call(GetStanding(task=task.uid))).settled:
                     uid = task.uid if task else self.folder.begin(mark, settings)
+                    private = [each.name for each in hospitals if self.task.dataset_at(each).budget]
+                    Witness(self.state).watch(uid, self.folder.path, private)
                     with Processes() as processes:
                         await self._train(uid, hospitals, authority, processes)
                     task = await find_task(ledger, uid)
                 assert task
+                await Witness(self.state).recorded()
                 files = await bundle.gather(task, ledger, records.store, authority.issue(Role.COORDINATOR, consortium))
             files, locked = unsealing.with_model(
                 files, lambda history: unsealing.task_key(history, openers_in(self.state))
@@ -145,7 +138,10 @@ class LocalRun:
                     "edge", f"the edge of {zone}", edge, authority.issue(Role.EDGE, zone, _LOOPBACK)
                 )
                 edges[zone] = f"{_LOOPBACK}:{await child.port()}"
-            trainers = [await self._start_hospital(each, uid, edges, authority, processes) for each in hospitals]
+            witnessed = await Witness(self.state).recorded()
+            trainers = [
+                await self._start_hospital(each, uid, edges, witnessed, authority, processes) for each in hospitals
+            ]
 
             following = asyncio.create_task(self._follow(uid, director, changes, trainers))
             leaving = {each.title: asyncio.create_task(each.watch()) for each in processes.children}
@@ -163,16 +159,23 @@ class LocalRun:
             await asyncio.gather(*work, return_exceptions=True)
 
     async def _start_hospital(
-        self, hospital: HospitalClient, uid: str, edges: dict[str, str], authority: Authority, processes: Processes
+        self,
+        hospital: HospitalClient,
+        uid: str,
+        edges: dict[str, str],
+        witnessed: dict[str, list[Recorded]],
+        authority: Authority,
+        processes: Processes,
     ) -> Child:
         dataset = self.task.dataset_at(hospital)
         settings = HospitalSettings(
             edge=edges[hospital.spec.zone],
             task=uid,
             dataset=dataset,
-            budgets=hospital.budgets,
+            private_datasets=hospital.private_datasets,
+            witnessed=witnessed.get(hospital.name, []),
             path=self.manifests.locate(hospital, dataset),
-            state=(self.state / "hospitals" / hospital.name).resolve(),
+            state=hospital_folder(self.state.resolve(), hospital.name),
         )
         return await processes.start(
             "hospital", hospital.name, settings, authority.issue(Role.APPLICANT, hospital.name)

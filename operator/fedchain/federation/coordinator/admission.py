@@ -23,6 +23,7 @@ class Admission:
     accepted: dict[str, Member] = field(default_factory=dict)
     declined: dict[str, Decline] = field(default_factory=dict)
     silent: list[str] = field(default_factory=list)
+    warnings: dict[str, str] = field(default_factory=dict)
     barred: frozenset[str] = frozenset()
     """Those of the declined that did not choose to be."""
 
@@ -96,4 +97,6 @@ def admit(
                 admission.declined[hospital] = Decline(reason="its key or its data is not what it began the task with")
             else:
                 admission.accepted[hospital] = member
+                if answer.warning:
+                    admission.warnings[hospital] = answer.warning
     return admission

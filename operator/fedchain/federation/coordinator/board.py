@@ -10,7 +10,7 @@ from fedchain.aggregation.encoding import Encoding, Group
 from fedchain.api.task import Phase, TaskSpec
 from fedchain.blob import Blob
 from fedchain.data.schema import Schema, name_key
-from fedchain.errors import FedChainError
+from fedchain.errors import FedChainError, listing
 from fedchain.federation import messages as m
 from fedchain.federation.changes import Changes
 from fedchain.federation.coordinator.admission import Admission, Wait, admit
@@ -164,7 +164,7 @@ class Board:
                 return Wait("BadEvaluationData", f"the {use} set cannot be used: {each}", stuck=True)
         sets = {use: each for use, each in found.items() if isinstance(each, Published)}
         try:
-            return sets, agreed_schema(self.spec, sets)
+            return sets, agreed_schema(self.spec, {use: each.schema for use, each in sets.items()})
         except FedChainError as error:
             return Wait("BadEvaluationData", str(error), stuck=True)
 
@@ -180,7 +180,9 @@ class Board:
             return evaluation
         _, schema = evaluation
         classes = schema.classes if schema else self.spec.classes
-        return m.Offer(task=self.uid, spec=self.spec, recipe=recipe_for(self.spec), classes=classes), schema
+        return m.Offer(
+            task=self.uid, name=self.declared.name, spec=self.spec, recipe=recipe_for(self.spec), classes=classes
+        ), schema
 
     def admission(self, offer: m.Offer, schema: Schema | None) -> Admission:
         digest = self.started.digests[0] if self.started else offer.digest()
@@ -286,14 +288,15 @@ class Board:
 
     def progress(self) -> m.TaskProgress:
         (phase, wait), proposal = self._phase(), self.proposal()
-        declined = "" if isinstance(proposal, Wait) else self.admission(*proposal).reasons()
+        admission = Admission(None) if isinstance(proposal, Wait) else self.admission(*proposal)
         progress = m.TaskProgress(
             phase=phase,
             reason=wait.reason,
             message=wait.message,
             stuck=wait.stuck,
             spec=self.started.digests[1] if self.started else self.spec.digest(),
-            declined=declined,
+            declined=admission.reasons(),
+            warnings=listing((f"{name}: {words}" for name, words in admission.warnings.items()), "; ", 3),
         )
         if not (self.started and self.standing):
             return progress.model_copy(update={"needs_evaluation": isinstance(self.evaluation(), Wait)})

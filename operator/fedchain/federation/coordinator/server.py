@@ -5,7 +5,9 @@ import logging
 from collections.abc import AsyncGenerator, Callable
 from contextlib import AsyncExitStack, suppress
 
+from fedchain.api.hospital import Balance
 from fedchain.audit import api
+from fedchain.audit.spending import recorded_for
 from fedchain.blob import Blob
 from fedchain.data.examples import Examples
 from fedchain.errors import FedChainError, Unreachable
@@ -42,6 +44,8 @@ class Coordinator:
         self._arrivals, self._register = Changes(), Register()
         self._changes = Changes(self._arrivals)
         self._zones: dict[str, str] | None = None
+        self._budgets: dict[str, list[Balance]] = {}
+        self._statements = Changes()
         self._deletions = asyncio.Event()
         self._boards: dict[str, Board] = {}
         self._drivers: dict[str, asyncio.Task[None]] = {}
@@ -76,6 +80,9 @@ class Coordinator:
         server.answer(protocol.INVOKE, self._invoke)
         server.receive(protocol.SEND_SUM, self._take_sum)
         server.answer(protocol.ATTEND, self._attend)
+        server.stream(protocol.WATCH_BUDGETS, self._watch_budgets)
+        server.answer(protocol.RELAY_SPENDINGS, self._spendings)
+        server.answer(protocol.RELAY_STATEMENT, self._take_statement)
         server.receive(protocol.RELAY_KEY, self._take_handover)
         server.answer(protocol.RELAY_CLOSING, self._take_closing)
         server.receive(protocol.RELAY_CHECKPOINT, self._take_checkpoint)
@@ -175,6 +182,19 @@ class Coordinator:
         self._require_in_zone(heard.hospital, edge)
         self._board(heard.report.task).hear(heard)
         return m.Nothing()
+
+    async def _spendings(self, edge: Identity, about: m.AboutHospital) -> m.Spendings:
+        self._require_in_zone(about.hospital, edge)
+        return m.Spendings(tasks=await recorded_for(self.ledger, about.hospital))
+
+    async def _take_statement(self, edge: Identity, statement: m.Statement) -> m.Nothing:
+        self._require_in_zone(statement.hospital, edge)
+        self._budgets[statement.hospital] = statement.budgets
+        self._statements.notify()
+        return m.Nothing()
+
+    def _watch_budgets(self, _: Identity, __: m.Nothing) -> AsyncGenerator[m.Statements]:
+        return self._statements.follow(lambda: m.Statements(budgets=self._budgets))
 
     async def _load(self, _: Identity, content: m.Content) -> Blob:
         board = self._board(content.task)

@@ -4,14 +4,14 @@ import asyncio
 import time
 from datetime import UTC, datetime
 
-from fedchain.aggregation.checkpoint import Card, Checkpoint, Stamp
+from fedchain.aggregation.checkpoint import Checkpoint, Stamp
 from fedchain.aggregation.headroom import guard_bits
 from fedchain.blob import Blob
 from fedchain.data.examples import Examples
 from fedchain.data.schema import ECG_CLASSES, Schema
 from fedchain.federation.coordinator.admission import Wait
 from fedchain.federation.coordinator.board import Board, Started
-from fedchain.federation.coordinator.evaluation import scaling_from
+from fedchain.federation.coordinator.evaluation import card_for
 from fedchain.federation.messages import Offer
 from fedchain.learning.network import initial_checkpoint
 from fedchain.ledger.base import Ledger
@@ -46,11 +46,8 @@ async def start(board: Board, ledger: Ledger, store: Store) -> None:
     cids = {use: each.cid for use, each in evaluation[0].items()}
 
     def store_initial() -> str:
-        validation = (
-            Examples.unpack(store.get(cids["validation"]).read()).conformed(schema) if "validation" in cids else None
-        )
-        scaling = scaling_from(validation) if validation and offer.spec.model.name != "ecg" else None
-        card = Card(model=offer.spec.model, data=schema, scaling=scaling)
+        validation = Examples.unpack(store.get(cids["validation"]).read()) if "validation" in cids else None
+        card = card_for(offer.spec.model, schema, validation)
         return store.put(Blob(initial_checkpoint(card, offer.spec.seed).pack(Stamp(task=board.uid, round=0))))
 
     rewards, target = offer.spec.rewards, offer.spec.target_accuracy

@@ -58,6 +58,8 @@ class Edge:
         server.answer(protocol.ENROL, self._enrol)
         server.stream(protocol.FOLLOW_TASK, self._follow_task)
         server.answer(protocol.REPORT, self._report)
+        server.answer(protocol.GET_SPENDINGS, self._get_spendings)
+        server.answer(protocol.SEND_STATEMENT, self._relay_statement)
         server.send(protocol.FETCH, self._fetch)
         server.receive(protocol.SEND_UPDATE, self._take_update)
         server.receive(protocol.SEND_KEY, self._relay_key)
@@ -154,6 +156,14 @@ class Edge:
     async def _report(self, caller: Identity, report: m.Report) -> m.Nothing:
         heard = m.Heard(hospital=caller.name, public_key=caller.public_key, report=report)
         return await self._coordinator.call(protocol.RELAY, heard)
+
+    async def _get_spendings(self, caller: Identity, _: m.Nothing) -> m.Spendings:
+        return await self._coordinator.call(protocol.RELAY_SPENDINGS, m.AboutHospital(hospital=caller.name))
+
+    async def _relay_statement(self, caller: Identity, statement: m.Statement) -> m.Nothing:
+        return await self._coordinator.call(
+            protocol.RELAY_STATEMENT, statement.model_copy(update={"hospital": caller.name})
+        )
 
     def _require_own(self, caller: Identity, uid: str, hospital: str) -> m.ZoneTask:
         require(caller.name == hospital, f"{caller.name} cannot speak for {hospital}")

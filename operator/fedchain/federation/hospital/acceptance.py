@@ -1,25 +1,24 @@
 """A hospital's decision on an offer, made before anything is spent."""
 
+import math
 import secrets
 from collections.abc import Sequence
 
-import numpy as np
-
 from fedchain.api.hospital import Dataset
-from fedchain.api.privacy import Budget, Privacy, Unit
+from fedchain.api.privacy import Privacy, Unit
 from fedchain.data.examples import Examples
-from fedchain.errors import FedChainError
+from fedchain.errors import FedChainError, Withdrawal
 from fedchain.federation.hospital import budget
-from fedchain.federation.hospital.state import Account, Noise, TaskState
+from fedchain.federation.hospital.budget import Spending
+from fedchain.federation.hospital.state import Account, TaskState
 from fedchain.federation.messages import Offer
-from fedchain.learning.accounting import Mechanism, calibrate
+from fedchain.learning.accounting import calibrate, gaussian_epsilon, gaussian_mu
 from fedchain.learning.recipe import require_fit
+from fedchain.learning.trainer import groups_of
 from fedchain.randomness import KEY_BITS
-from fedchain.tensors import Array
 
-
-def groups_of(examples: Examples, privacy: Privacy) -> Array:
-    return examples.records if privacy.enabled and privacy.unit == "Patient" else np.arange(len(examples))
+# Below this, the noise outweighs all that the data could do.
+_LEAST_SIGNAL = 3
 
 
 def with_task_classes(examples: Examples, offer: Offer, discreet: bool) -> Examples:
@@ -43,53 +42,85 @@ def _protected_unit(dataset: Dataset, examples: Examples, privacy: Privacy) -> U
     return privacy.unit
 
 
+def too_few(offer: Offer, examples: Examples, spending: Spending) -> str | None:
+    """From public counts alone."""
+    privacy, count = offer.spec.privacy, len(groups_of(examples.records, offer.spec.privacy))
+    if not spending.mechanism or (signal := spending.mechanism.signal(count, spending.planned_steps)) >= _LEAST_SIGNAL:
+        return None
+    noun, growth = f"{privacy.unit.lower()}s", _LEAST_SIGNAL / signal
+    enough = gaussian_epsilon(1.1 * growth * gaussian_mu(privacy.epsilon, privacy.delta), privacy.delta)
+    choices = [
+        f"raise privacy.epsilon to at least {enough:.2g}",
+        f"bring at least {math.ceil(count * growth)} {noun}",
+        "leave this hospital out",
+    ]
+    if privacy.unit == "Patient" and len(examples) > count:
+        choices.append("protect only single examples, with privacy.unit: Example")
+    return f"{count} {noun} are too few to learn anything at ε = {privacy.epsilon:g}: {', or '.join(choices)}"
+
+
+def plan(
+    offer: Offer, dataset: Dataset, datasets: Sequence[Dataset], examples: Examples, others: Sequence[Spending]
+) -> Spending:
+    """What the task would spend, or the reason to decline it. Datasets may share patients, so all of theirs bind."""
+    privacy = offer.spec.privacy
+    unit = _protected_unit(dataset, examples, privacy) if dataset.budget and privacy.enabled else None
+    rate = offer.recipe.sample_rate(len(groups_of(examples.records, privacy)))
+    steps, scores = offer.spec.rounds * offer.recipe.local_steps, privacy.enabled and not offer.spec.evaluation
+    spending = Spending(
+        name=offer.name,
+        trial=dataset.trial,
+        cohort=dataset.cohort,
+        unit=unit,
+        by_allowance=not dataset.trial and budget.needs_allowance(privacy, unit, dataset, datasets),
+        noise=calibrate(privacy.epsilon, privacy.delta, rate, steps).noise_multiplier if privacy.enabled else None,
+        sample_rate=rate,
+        planned_steps=steps,
+        score_noise=calibrate(privacy.epsilon, privacy.delta, 1.0, 1).noise_multiplier if scores else None,
+    )
+    spending = budget.fitted(spending, privacy, datasets, others)
+    # Trial data has no budget to waste, so it only warns.
+    if dataset.budget and not privacy.even_with_few_patients and (words := too_few(offer, examples, spending)):
+        raise FedChainError(f"{words}, or set privacy.evenWithFewPatients")
+    return spending
+
+
 def accept(
-    offer: Offer, dataset: Dataset, budgets: Sequence[Budget], examples: Examples, recorded_steps: int, state: TaskState
+    offer: Offer,
+    dataset: Dataset,
+    datasets: Sequence[Dataset],
+    examples: Examples,
+    recorded_steps: int,
+    state: TaskState,
 ) -> Account:
-    """Reserve the task's spend, or raise the reason to decline. Datasets may share patients, so all `budgets` bind."""
-    account = state.account()
-    if (account.steps if account else 0) < recorded_steps:
-        raise FedChainError("the ledger shows steps that this hospital's state does not: restore its newest state")
-    if account and account.has_released:
+    """Reserve the task's spend, or raise the reason to decline."""
+    privacy, digest = offer.spec.privacy, examples.digest()
+
+    def decide(own: Spending | None, others: list[Spending]) -> Account:
+        if (own.steps if own else 0) < recorded_steps:
+            raise FedChainError("the ledger shows steps that this hospital's state does not: restore its newest state")
+        if not own or not own.has_released:
+            spending = plan(offer, dataset, datasets, examples, others)
+            epsilon = spending.mechanism and spending.mechanism.epsilon(spending.planned_steps, privacy.delta)
+            return Account(
+                offer=offer,
+                data=digest,
+                spending=spending,
+                epsilon=epsilon,
+                hold_out_key=secrets.token_hex(KEY_BITS // 8),
+            )
+        if not (account := state.account()):
+            raise Withdrawal("the hospital's state for this task was lost, and it has been reconciled without it")
         if account.offer != offer:
             raise FedChainError("the task's terms have changed since this hospital began to train")
-        if account.data != examples.digest():
+        if account.data != digest:
             raise FedChainError("the data has changed since the task started: put it back, or start a new task")
-        if dataset.budget and not account.charge:
+        if dataset.budget and own.trial:
             raise FedChainError("the dataset was trial data when the task started, and is now private")
-        return account
+        own = own.model_copy(update={"reserved": True})
+        if dataset.budget:
+            budget.needs_allowance(privacy, own.unit, dataset, datasets)
+        budget.require_room(own, privacy, datasets, others)
+        return account.model_copy(update={"spending": own})
 
-    privacy, limits = offer.spec.privacy, [dataset.budget, *budgets] if dataset.budget else []
-    unit = _protected_unit(dataset, examples, privacy) if limits and privacy.enabled else None
-    for limit in limits:
-        budget.require_allowed(privacy, unit, limit)
-    rate = min(1.0, offer.recipe.batch_size / len(np.unique(groups_of(examples, privacy))))
-    steps = offer.spec.rounds * offer.recipe.local_steps
-    noise = charge = None
-    if privacy.enabled:
-        mechanism = calibrate(privacy.epsilon, privacy.delta, rate, steps)
-        noise = Noise(multiplier=mechanism.noise_multiplier, epsilon=mechanism.epsilon(steps, privacy.delta))
-        if limits:
-            # Held-out patients are not trained on, so they bear the score's noise instead of the steps'.
-            runs = [(mechanism, steps), *([] if offer.spec.evaluation else [(score_mechanism(privacy), 1)])]
-            charge = budget.charge_for(privacy, unit, limits, lambda at: max(each.epsilon(n, at) for each, n in runs))
-    account = Account(
-        offer=offer,
-        data=examples.digest(),
-        sample_rate=rate,
-        noise=noise,
-        charge=charge,
-        hold_out_key=secrets.token_hex(KEY_BITS // 8),
-    )
-
-    def check(earlier: list[budget.Charge]) -> None:
-        for limit in limits:
-            assert charge
-            budget.require_fit(charge, earlier, limit)
-
-    state.reserve(account, check)
-    return account
-
-
-def score_mechanism(privacy: Privacy) -> Mechanism:
-    return calibrate(privacy.epsilon, privacy.delta, sample_rate=1.0, steps=1)
+    return state.reserve(decide)

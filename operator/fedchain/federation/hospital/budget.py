@@ -1,59 +1,199 @@
-"""Whether a task fits a hospital's lifetime budget.
-
-Tasks compose by adding their ε and their δ, which stays valid when each task is chosen after seeing the last. So that
-one task does not use up all of δ, each is charged at the share of the budget's δ that its ε is of the budget's ε.
-"""
+"""Whether a task fits a hospital's lifetime budgets, and what is left of them."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 
 from fedchain.api.base import Model
-from fedchain.api.privacy import Budget, Privacy, Unit
+from fedchain.api.hospital import Balance, Dataset
+from fedchain.api.privacy import Limit, Privacy, Unit
 from fedchain.errors import FedChainError
+from fedchain.learning.accounting import Mechanism
+from fedchain.learning.meter import Meter
+
+# How far past its price a task's cost may go before the hospital adds noise instead.
+_MOST_OVER_PRICE = 1.25
 
 
-class Charge(Model):
-    epsilon: float
-    delta: float
+class Spending(Model):
+    """What one task may take from this hospital's patients, and has taken. Budgets can change, so it holds no price."""
+
+    name: str
+    trial: bool = False
+    cohort: str | None = None
     unit: Unit | None
     """None where every patient has one example, so that the units are the same."""
+    by_allowance: bool = False
+    noise: float | None
+    """None without privacy."""
+    sample_rate: float
+    planned_steps: int
+    score_noise: float | None = None
+    steps: int = 0
+    scored: bool = False
+    reserved: bool = True
+    """Whether the rest of the plan is still set aside."""
 
-    def against(self, unit: Unit) -> tuple[float, float]:
-        if self.unit in (None, unit):
-            return self.epsilon, self.delta
-        if unit == "Patient":
-            return math.inf, math.inf
-        # Changing one example takes one patient away and adds another.
-        return 2 * self.epsilon, (1 + math.exp(self.epsilon)) * self.delta
+    @property
+    def has_released(self) -> bool:
+        return bool(self.steps or self.scored)
 
-
-def require_allowed(privacy: Privacy, unit: Unit | None, budget: Budget) -> None:
-    if not privacy.enabled:
-        raise FedChainError("the dataset is private, and the task has privacy turned off")
-    if unit == "Example" and budget.unit == "Patient":
-        raise FedChainError("the budget protects patients, and the task's privacy.unit is the weaker Example")
-
-
-def charge_for(
-    privacy: Privacy, unit: Unit | None, budgets: Iterable[Budget], epsilon_at: Callable[[float], float]
-) -> Charge:
-    delta = privacy.delta
-    for budget in budgets:
-        nominal, delta_factor = Charge(epsilon=privacy.epsilon, delta=1, unit=unit).against(budget.unit)
-        # Twice the factor, as ε grows a little when δ shrinks.
-        margin = 1 if delta_factor == 1 else 2 * delta_factor
-        delta = min(delta, budget.delta * min(1, nominal / budget.epsilon) / margin)
-    return Charge(epsilon=epsilon_at(delta), delta=delta, unit=unit)
+    @property
+    def mechanism(self) -> Mechanism | None:
+        return Mechanism(self.noise, self.sample_rate) if self.noise else None
 
 
-def require_fit(charge: Charge, earlier: Iterable[Charge], budget: Budget) -> None:
-    spends = [each.against(budget.unit) for each in earlier]
-    left = budget.epsilon - math.fsum(each[0] for each in spends), budget.delta - math.fsum(each[1] for each in spends)
-    if math.isinf(left[0]):
-        raise FedChainError("an earlier task protected only examples, so no budget per patient is left")
-    cost = charge.against(budget.unit)
-    if cost[0] > left[0] or cost[1] > left[1] * (1 + 1e-12):
-        raise FedChainError(
-            f"the task costs ε = {cost[0]:.3g}, δ = {cost[1]:.2g}, "
-            f"and the budget has ε = {max(left[0], 0):.3g}, δ = {max(left[1], 0):.2g} left"
+@dataclass(frozen=True)
+class Pool:
+    """A dataset's budget, or its allowance for tasks per example."""
+
+    dataset: Dataset
+    limit: Limit
+    unit: Unit
+    is_allowance: bool
+    cohorts: frozenset[str]
+    """All that the hospital now declares."""
+
+    @cached_property
+    def meter(self) -> Meter:
+        return Meter(self.limit)
+
+    def _cohort(self, spending: Spending) -> str | None:
+        """Spend on a cohort that is no longer declared could be anybody's."""
+        return spending.cohort if spending.cohort in self.cohorts else None
+
+    def bears(self, spending: Spending) -> bool:
+        if spending.trial or not spending.noise or not overlap(self._cohort(spending), self.dataset.cohort):
+            return False
+        if self.is_allowance:
+            return spending.unit == "Example"
+        is_weaker = spending.unit == "Example" and self.unit == "Patient"
+        return not (is_weaker and (spending.by_allowance or self.dataset.allowances.per_example))
+
+    def is_replaced(self, spending: Spending) -> bool:
+        return spending.unit == "Patient" and self.unit == "Example"
+
+    def _cost(self, spending: Spending, whole: bool) -> float:
+        assert spending.mechanism
+        if spending.unit == "Example" and self.unit == "Patient":
+            return math.inf if whole or spending.has_released else 0
+        replaced = self.is_replaced(spending)
+        training = self.meter.cost(spending.mechanism, spending.planned_steps if whole else spending.steps, replaced)
+        if not spending.score_noise or not (whole or spending.scored):
+            return training
+        # Held-out patients are not trained on, so they bear the score instead of the steps.
+        return max(training, self.meter.cost(Mechanism(spending.score_noise, 1.0), 1, replaced))
+
+    def used(self, spendings: Iterable[Spending], with_reserved: bool, cohort: str | None = None) -> float:
+        """By whichever of a cohort's patients, or of all, have borne most."""
+        costs: dict[str | None, float] = defaultdict(float)
+        for each in filter(self.bears, spendings):
+            if overlap(self._cohort(each), cohort):
+                costs[self._cohort(each)] += self._cost(each, with_reserved and each.reserved)
+        return costs.pop(None, 0) + max(costs.values(), default=0)
+
+    def balance(self, spendings: Sequence[Spending]) -> Balance:
+        spent, taken, room = self.used(spendings, False), self.used(spendings, True), self.meter.room
+
+        def shown(amount: float) -> float:
+            return float(f"{self.meter.epsilon(amount):.4g}") if math.isfinite(amount) else self.limit.epsilon
+
+        return Balance(
+            dataset=self.dataset.name,
+            allowance=self.is_allowance,
+            unit=self.unit,
+            epsilon=self.limit.epsilon,
+            delta=self.limit.delta,
+            spent=shown(spent),
+            reserved=round(shown(taken) - shown(spent), 4),
+            left=_floor(self.meter.epsilon(room - taken)),
+            left_once_released=_floor(self.meter.epsilon(room - spent)),
         )
+
+
+def _floor(epsilon: float) -> float:
+    """So that a task which asks for what is shown fits."""
+    return math.floor(epsilon * 1000 + 1e-6) / 1000
+
+
+def overlap(one: str | None, other: str | None) -> bool:
+    return one is None or other is None or one == other
+
+
+def pools(datasets: Sequence[Dataset]) -> Iterator[Pool]:
+    cohorts = frozenset(each.cohort for each in datasets if each.cohort)
+    for dataset in datasets:
+        if dataset.budget:
+            yield Pool(dataset, dataset.budget, dataset.budget.unit, False, cohorts)
+        if dataset.allowances.per_example:
+            yield Pool(dataset, dataset.allowances.per_example, "Example", True, cohorts)
+
+
+def needs_allowance(privacy: Privacy, unit: Unit | None, dataset: Dataset, datasets: Sequence[Dataset]) -> bool:
+    """Raises unless every dataset that may share these patients gives it."""
+    needed = False
+    for each in datasets:
+        if not each.budget or not overlap(each.cohort, dataset.cohort):
+            continue
+        whose = "the dataset" if each == dataset else f"the dataset {each.name}, which may hold the same patients,"
+        if not privacy.enabled and not each.allowances.without_privacy:
+            raise FedChainError(
+                f"the task has privacy turned off, and {whose} is private and has no allowances.withoutPrivacy"
+            )
+        is_weaker = privacy.enabled and unit == "Example" and each.budget.unit == "Patient"
+        if is_weaker and not each.allowances.per_example:
+            raise FedChainError(
+                f"the task's privacy.unit is the weaker Example, and {whose} has a budget per patient "
+                "and no allowances.perExample"
+            )
+        needed = needed or is_weaker or not privacy.enabled
+    return needed
+
+
+def _left(pool: Pool, spending: Spending, others: Sequence[Spending]) -> float:
+    used = pool.used(others, True, spending.cohort)
+    if math.isinf(used):
+        raise FedChainError(
+            "an earlier task protected only examples, so no budget per patient is left; "
+            "allowances.perExample would cover it"
+        )
+    return pool.meter.room - used
+
+
+def _refusal(pool: Pool, spending: Spending, privacy: Privacy, others: Sequence[Spending]) -> FedChainError:
+    balance, left = pool.balance(others), _left(pool, spending, others)
+    fitting = _floor(pool.meter.epsilon(left, privacy.delta, pool.is_replaced(spending)))
+    kind = "allowance per example" if pool.is_allowance else "budget"
+    holders = sorted({each.name for each in others if each.reserved and pool.bears(each)})
+    words = f"the task asks ε = {privacy.epsilon:g}, and the {kind} of {pool.dataset.name} "
+    words += f"has ε = {_floor(pool.meter.epsilon(left)):g} left of {balance.epsilon:g}"
+    words += f" ({balance.reserved:g} is reserved by {', '.join(holders)})" if balance.reserved else ""
+    return FedChainError(f"{words}: {f'a task of up to ε = {fitting:g}' if fitting >= 0.01 else 'no task'} would fit")
+
+
+def fitted(spending: Spending, privacy: Privacy, datasets: Sequence[Dataset], others: Sequence[Spending]) -> Spending:
+    """A new task, with more noise where a budget needs it. Raises if a budget has no room for its ε."""
+    for pool in pools(datasets):
+        if not pool.bears(spending):
+            continue
+        assert spending.mechanism
+        meter, replaced, left = pool.meter, pool.is_replaced(spending), _left(pool, spending, others)
+        if (price := meter.price(privacy.epsilon, privacy.delta, replaced)) > left * (1 + 1e-6):
+            raise _refusal(pool, spending, privacy, others)
+        room = min(left, _MOST_OVER_PRICE * price)
+        noises = {"noise": meter.within(spending.mechanism, spending.planned_steps, replaced, room).noise_multiplier}
+        if spending.score_noise:
+            noises["score_noise"] = meter.within(
+                Mechanism(spending.score_noise, 1.0), 1, replaced, room
+            ).noise_multiplier
+        spending = spending.model_copy(update=noises)
+    return spending
+
+
+def require_room(spending: Spending, privacy: Privacy, datasets: Sequence[Dataset], others: Sequence[Spending]) -> None:
+    """For a task that has trained, and so must keep its noise."""
+    for pool in pools(datasets):
+        if pool.bears(spending) and pool.used([spending], True) > _left(pool, spending, others) * (1 + 1e-9):
+            raise _refusal(pool, spending, privacy, others)

@@ -2,18 +2,22 @@
 
 import asyncio
 import logging
+import math
+import time
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import replace
 
-from fedchain.aggregation.encoding import BadUpdate
+from fedchain.audit.spending import Recorded
 from fedchain.data import formats
-from fedchain.errors import DataError, FedChainError, Unreachable
+from fedchain.errors import DataError, FedChainError, Unreachable, Withdrawal
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
-from fedchain.federation.hospital.acceptance import accept, with_task_classes
+from fedchain.federation.hospital.acceptance import accept, too_few, with_task_classes
+from fedchain.federation.hospital.book import Book, Unreconciled, lock_of
 from fedchain.federation.hospital.duties import Duties
 from fedchain.federation.hospital.participant import Participant
+from fedchain.federation.hospital.reconciling import open_checked
 from fedchain.federation.hospital.state import TaskState, signing_key
 from fedchain.federation.settings import HospitalSettings
 from fedchain.federation.transport import Client, persist
@@ -25,6 +29,7 @@ from fedchain_chaincode.world import Refused
 log = logging.getLogger(__name__)
 
 _RECONSIDER_SECONDS = 5
+_STATEMENT_SECONDS = 2
 
 
 class Hospital:
@@ -33,14 +38,22 @@ class Hospital:
         settings: HospitalSettings,
         credentials: Credentials,
         edge: Client,
-        state: TaskState,
         on_detail: Callable[[str], None] | None,
     ) -> None:
-        self._settings, self._credentials, self._edge, self._state = settings, credentials, edge, state
-        self._on_detail = on_detail
+        self._settings, self._credentials, self._edge, self._on_detail = settings, credentials, edge, on_detail
+        self._name, self._opener = (
+            Identity.of(credentials.certificate).name,
+            Opener.kept_in(settings.state / HOSPITAL_FILE),
+        )
+        self._state: TaskState | None = None
         self._report: m.Report | None = None
         self._duties: Duties | None = None
-        self._opener = Opener.kept_in(settings.state / HOSPITAL_FILE)
+        self._stated_at = -math.inf
+
+    def close(self) -> None:
+        if self._state:
+            self._state.book.close()
+        self._state = self._duties = None
 
     async def serve(self) -> None:
         """Returns when the task has ended."""
@@ -51,7 +64,7 @@ class Hospital:
                     async with asyncio.timeout(self._patience()):
                         view = await anext(views)
                     if view.ended:
-                        return
+                        return await self._leave()
                     await self._act(view)
             except TimeoutError:
                 # Whatever made the hospital decline may have been put right since.
@@ -66,7 +79,9 @@ class Hospital:
             return
         try:
             if not self._report or self._report.offer != offer.digest():
-                self._report = await asyncio.to_thread(self._consider, offer, view.own.steps)
+                recorded = (await self._edge.call(protocol.GET_SPENDINGS, m.Nothing())).tasks
+                self._report = await asyncio.to_thread(self._consider, offer, view.own.steps, recorded)
+                self._stated_at = -math.inf
             await self._tell(view)
             if self._duties and (report := await self._duties.do(view, self._report)) != self._report:
                 self._report = report
@@ -74,12 +89,29 @@ class Hospital:
         except (Unreachable, Refused):
             raise
         except Exception as error:
-            self._duties = None
-            decline = m.Decline(reason=self._public_words(error)[:2000], final=isinstance(error, BadUpdate))
+            self._duties, self._stated_at = None, -math.inf
+            decline = m.Decline(reason=self._public_words(error)[:2000], final=isinstance(error, Withdrawal))
             log.warning("declining: %s", decline.reason)
             self._report = m.Report(task=offer.task, offer=offer.digest(), answer=decline)
             await self._tell(view)
-            await asyncio.to_thread(self._state.withdraw)
+            if self._state and not isinstance(error, Unreconciled):
+                await asyncio.to_thread(self._state.withdraw)
+        if time.monotonic() - self._stated_at > _STATEMENT_SECONDS:
+            await self._state_budgets()
+
+    async def _state_budgets(self) -> None:
+        """They follow from public settings and counts alone."""
+        self._stated_at = time.monotonic()
+        if self._state and self._settings.private_datasets:
+            with suppress(Unreconciled):
+                budgets = await asyncio.to_thread(self._state.book.balances, self._settings.private_datasets)
+                await self._edge.call(protocol.SEND_STATEMENT, m.Statement(hospital=self._name, budgets=budgets))
+
+    async def _leave(self) -> None:
+        with suppress(Unreconciled):
+            self._state = self._state or TaskState(Book(self._settings.state), self._settings.task)
+            await asyncio.to_thread(self._state.book.release, [self._settings.task])
+            await self._state_budgets()
 
     def _public_words(self, error: Exception) -> str:
         """The hub reads both reports and logs, so neither may quote a private record."""
@@ -95,14 +127,16 @@ class Hospital:
             self._on_detail(repr(error))
         return getattr(error, "strerror", None) or getattr(error, "sqlite_errorname", None) or type(error).__name__
 
-    def _consider(self, offer: m.Offer, recorded_steps: int) -> m.Report:
-        dataset = self._settings.dataset
+    def _consider(self, offer: m.Offer, recorded_steps: int, recorded: list[Recorded]) -> m.Report:
+        settings, dataset = self._settings, self._settings.dataset
+        self.close()
+        state = self._state = TaskState(open_checked(settings.state, [*recorded, *settings.witnessed]), settings.task)
+        if settings.private_datasets:
+            state.book.note_datasets(settings.private_datasets)
         discreet = not dataset.trial and not self._on_detail
-        examples = with_task_classes(formats.read(self._settings.path, dataset), offer, discreet)
-        account = accept(offer, dataset, self._settings.budgets, examples, recorded_steps, self._state)
-        participant = Participant(
-            Identity.of(self._credentials.certificate).name, offer, examples, account, self._state
-        )
+        examples = with_task_classes(formats.read(settings.path, dataset), offer, discreet)
+        account = accept(offer, dataset, settings.private_datasets, examples, recorded_steps, state)
+        participant = Participant(self._name, offer, examples, account, state)
         self._duties = Duties(offer, participant, self._edge, self._credentials, self._opener)
         acceptance = m.Acceptance(
             layout=examples.layout,
@@ -110,6 +144,7 @@ class Hospital:
             patients=examples.patients,
             trial=dataset.trial,
             envelope_key=self._opener.public_key,
+            warning=too_few(offer, examples, account.spending),
         )
         log.info("accepted the task, with %d examples", len(examples))
         return m.Report(task=offer.task, offer=offer.digest(), answer=acceptance, score=account.score)
@@ -133,7 +168,7 @@ async def run_hospital(
 ) -> None:
     """`on_detail` gets error text that may quote a record, for someone at the hospital. A Pod has no such reader."""
     credentials = await enrol(settings.edge, ticket, signing_key(settings.state))
-    with closing(TaskState(settings.state, settings.task)) as state:
+    with lock_of(settings.state, settings.task):
         async with Client(settings.edge, credentials) as edge:
-            await persist(Hospital(settings, credentials, edge, state, on_detail).serve)
-        state.drop_update()
+            with closing(Hospital(settings, credentials, edge, on_detail)) as hospital:
+                await persist(hospital.serve)

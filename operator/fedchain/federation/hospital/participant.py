@@ -7,12 +7,10 @@ from fedchain.aggregation.quantising import Quantiser
 from fedchain.blob import Blob
 from fedchain.data.examples import Examples
 from fedchain.errors import FedChainError
-from fedchain.federation.hospital.acceptance import groups_of, score_mechanism
 from fedchain.federation.hospital.state import Account, TaskState
 from fedchain.federation.messages import Assignment, Offer
-from fedchain.learning.accounting import Mechanism
-from fedchain.learning.scores import noised_confusion
-from fedchain.learning.trainer import Groups, Sampling, Trainer
+from fedchain.learning.noise import noised_confusion
+from fedchain.learning.trainer import Prepared, Sampling, Trainer, groups_of
 from fedchain.randomness import secret_generator
 from fedchain.tensors import Array
 from fedchain_chaincode.records import Receipt, Spend
@@ -25,17 +23,16 @@ class Participant:
     def __init__(self, name: str, offer: Offer, examples: Examples, account: Account, state: TaskState) -> None:
         self._offer, self._examples, self._account, self._state = offer, examples, account, state
         self._name = name
-        self._mechanism = account.noise and Mechanism(account.noise.multiplier, account.sample_rate)
+        self._mechanism = account.spending.mechanism
         self._trainer: Trainer | None = None
 
-        self._groups = Groups(groups_of(examples, offer.spec.privacy))
+        self._groups = groups_of(examples.records, offer.spec.privacy)
         share = 0 if offer.spec.evaluation else HELD_OUT
         # A coin for each group, so that no patient's presence moves another from one side to the other.
         coins = secret_generator(int(account.hold_out_key, 16)) if self._mechanism else self._seeded(0)
         held_out = coins.random(len(self._groups)) < share
         self._held_out = np.flatnonzero(held_out)
-        expected_batch = account.sample_rate * len(self._groups) * (1 - share)
-        self._sampling = Sampling(self._groups, np.flatnonzero(~held_out), account.sample_rate, expected_batch)
+        self._sampling = Sampling.of(self._groups, offer.recipe, held_out, share)
 
     def _seeded(self, number: int) -> np.random.Generator:
         return np.random.default_rng([self._offer.spec.seed, number, *self._name.encode()])
@@ -45,7 +42,9 @@ class Participant:
             if checkpoint.card.model != self._offer.spec.model:
                 raise FedChainError("the checkpoint is not of the model that the task names")
             self._examples = self._examples.conformed(checkpoint.card.data)
-            self._trainer = Trainer(checkpoint.card, self._examples, self._sampling, self._offer.recipe)
+            self._trainer = Trainer(
+                checkpoint.card, Prepared.of(checkpoint.card, self._examples), self._sampling, self._offer.recipe
+            )
         return self._trainer
 
     def has_trained(self, assignment: Assignment) -> bool:
@@ -78,20 +77,20 @@ class Participant:
         require(number <= offer.spec.rounds, f"the task has only {offer.spec.rounds} rounds")
         require(len(self._examples) <= encoding.largest, "the round counts fewer examples than this hospital has")
         require(encoding.size == len(checkpoint.weights), "the round is for a model of another size")
-        noise = self._mechanism.noise_multiplier if self._mechanism else None
-        gradient_noise = (noise or 0) * offer.recipe.clip_norm / self._sampling.expected_batch
         saved = self._state.part("residual")
         owed = np.frombuffer(saved.read(), np.float32) if saved else None
         moved = self._trainer_for(checkpoint).train(
             # Starting beyond what it has yet to send keeps a hospital from making the same move twice.
             checkpoint.weights if owed is None else checkpoint.weights + owed,
-            offer.recipe.learning_rate_in(number, offer.spec.rounds, gradient_noise),
-            noise,
+            number,
+            offer.spec.rounds,
+            account.spending.noise,
             secret_generator() if self._mechanism else self._seeded(number),
         )
         codes, residual = Quantiser(encoding, checkpoint.scales).codes(moved, len(self._examples), owed)
+        spending = account.spending.model_copy(update={"steps": account.spending.steps + offer.recipe.local_steps})
         self._save(
-            account.model_copy(update={"newest": assignment, "steps": account.steps + offer.recipe.local_steps}),
+            account.model_copy(update={"newest": assignment, "spending": spending}),
             {
                 "codes": Blob(codes.tobytes()),
                 "residual": None if residual is None else Blob(residual.tobytes()),
@@ -111,21 +110,22 @@ class Participant:
             checkpoint=account.newest.checkpoint,
             update=digest,
             examples=len(self._examples),
-            steps=account.steps,
-            spend=self._spend(account.steps),
+            steps=account.spending.steps,
+            spend=self._spend(account.spending.steps),
         )
 
     def _spend(self, steps: int) -> Spend | None:
-        if not (self._mechanism and self._account.noise):
+        if not (self._mechanism and self._account.epsilon is not None):
             return None
         delta = self._offer.spec.privacy.delta
         # Both are upper bounds. The first is quick; the second is tight at the last step.
-        epsilon = min(self._mechanism.quick_epsilon(steps, delta), self._account.noise.epsilon)
+        epsilon = min(self._mechanism.quick_epsilon(steps, delta), self._account.epsilon)
         return Spend(
             epsilon=repr(epsilon),
             delta=repr(delta),
             noise_multiplier=repr(self._mechanism.noise_multiplier),
             sample_rate=repr(self._mechanism.sample_rate),
+            unit=self._account.spending.unit,
         )
 
     def score(self, checkpoint: Checkpoint) -> list[list[int]]:
@@ -135,16 +135,16 @@ class Participant:
             network = self._trainer_for(checkpoint).network
             network.load(checkpoint.weights)
             rows, sizes = self._groups.rows(self._held_out)
-            noise = score_mechanism(self._offer.spec.privacy).noise_multiplier if self._mechanism else 0.0
             matrix = noised_confusion(
                 self._examples.labels[rows],
                 network.predict(self._examples.inputs[rows]),
                 len(checkpoint.card.data.classes),
                 sizes,
-                noise,
+                self._account.spending.score_noise,
                 secret_generator(),
             )
-            self._save(self._account.model_copy(update={"score": matrix.tolist()}))
+            spending = self._account.spending.model_copy(update={"scored": True})
+            self._save(self._account.model_copy(update={"score": matrix.tolist(), "spending": spending}))
         assert self._account.score is not None
         return self._account.score
 

@@ -1,0 +1,51 @@
+"""What earlier runs' ledgers showed. On a cluster one ledger outlives all tasks; here each run has its own."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from fedchain.api.base import Model
+from fedchain.audit.spending import Recorded, recorded_for
+from fedchain.durable import write_file
+from fedchain.federation.records import open_records
+from fedchain.local.folder import RunFolder
+
+
+class _Run(Model):
+    version: Literal[1] = 1
+    out: Path
+    hospitals: dict[str, list[Recorded]]
+    ended: bool = False
+
+
+@dataclass(frozen=True)
+class Witness:
+    state: Path
+
+    def watch(self, uid: str, out: Path, hospitals: list[str]) -> None:
+        if hospitals:
+            run = _Run(out=out.resolve(), hospitals={name: [] for name in hospitals})
+            write_file(self.state / "runs" / f"{uid}.json", run.model_dump_json().encode())
+
+    async def recorded(self) -> dict[str, list[Recorded]]:
+        """By hospital."""
+        found: dict[str, list[Recorded]] = {}
+        for file in self.state.glob("runs/*.json"):
+            run = _Run.model_validate_json(file.read_bytes())
+            if not run.ended and (newer := await _caught_up(file.stem, run)) != run:
+                write_file(file, (run := newer).model_dump_json().encode())
+            for name, recorded in run.hospitals.items():
+                found.setdefault(name, []).extend(recorded)
+        return found
+
+
+async def _caught_up(uid: str, run: _Run) -> _Run:
+    if RunFolder(run.out).uid() != uid:
+        # With its folder gone the task cannot go on, so what it had reserved is free.
+        known = {name: recorded or [Recorded(uid=uid, name="removed")] for name, recorded in run.hospitals.items()}
+        ended = {name: [each.model_copy(update={"ended": True}) for each in known[name]] for name in known}
+        return _Run(out=run.out, hospitals=ended, ended=True)
+    async with open_records(RunFolder(run.out).records, RunFolder(run.out).records) as records:
+        hospitals = {name: await recorded_for(records.ledger, name) for name in run.hospitals}
+    tasks = [each for recorded in hospitals.values() for each in recorded]
+    return _Run(out=run.out, hospitals=hospitals, ended=bool(tasks) and all(each.ended for each in tasks))
