@@ -120,10 +120,15 @@ def test_a_running_task_survives_suspension_deletions_and_the_operator(uploaded,
 
 def test_privacy_spend_outlives_the_resources_and_the_release(uploaded, release):
     documents = samples.consortium(
-        {"budget": {"epsilon": 1.5, "delta": 1e-5, "unit": "Patient"}, "oneRecordPerPatient": True}
+        {"budget": {"epsilon": 1.2, "delta": 1e-5, "unit": "Patient"}, "oneRecordPerPatient": True}
     )
     uploaded.apply(*documents)
     uploaded.kubectl("wait", "task/study", "--for=condition=Succeeded", "--timeout=3m")
+    uploaded.kubectl("wait", "jobs", "--all", "--for=condition=Complete", "--timeout=1m")
+    (balance,) = json.loads(uploaded.kubectl("fedchain", "privacy", "budget", "--hospital=a", "-o", "json"))
+    (shown,) = uploaded.status("hospital/a")["budgets"]
+    assert (shown["spent"], shown["reserved"], shown["left"]) == (balance["spent"], 0, balance["left"])
+    assert 1 < shown["spent"] < 1.15
     uploaded.expect("hospital/a", "DataRetained", "NotRetained", "privacy spend")
     volume = uploaded.get("pvc/fedchain-state-a")["spec"]["volumeName"]
     uploaded.patch(f"pv/{volume}", persistentVolumeReclaimPolicy="Retain")
@@ -137,7 +142,7 @@ def test_privacy_spend_outlives_the_resources_and_the_release(uploaded, release)
         # The second time, with access to this namespace alone.
         release.install(f"--set=watchNamespaces={{{uploaded.name}}}")
         uploaded.apply(*documents)
-        uploaded.expect("task/study", "Progressing", "Declined", "the budget has ε = 0.4")
+        uploaded.expect("task/study", "Progressing", "Declined", f"has ε = {balance['left']} left")
         run("kubectl", "delete", "namespace", uploaded.name, "--timeout=3m")
         assert uploaded.get(f"pv/{volume}")["spec"]["persistentVolumeReclaimPolicy"] == "Retain"
     finally:
