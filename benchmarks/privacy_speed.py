@@ -71,8 +71,8 @@ def _compare(card: Card, weights: np.ndarray, prepared: Prepared, batch: int) ->
     trainer = Trainer(card, prepared, Sampling.of(Groups(prepared.records), recipe), recipe)
     trainer.network.load(weights)
     sides = {
-        "private": lambda: trainer.train(weights, 1, 1, 1.0, random),
-        "not private": lambda: trainer.train(weights, 1, 1, None, random),
+        "private": lambda: trainer.train(weights, 1, 1.0, random),
+        "not private": lambda: trainer.train(weights, 1, None, random),
         **{mode: _opacus(trainer, prepared, batch, mode) for mode in MODES},
     }
     for steps in sides.values():

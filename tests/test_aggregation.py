@@ -12,6 +12,8 @@ from fedchain.aggregation.closing import Discard, close_round
 from fedchain.aggregation.encoding import Group
 from fedchain.aggregation.gathering import Sum, gathering_for
 from fedchain.aggregation.quantising import MAX_MOVE, Quantiser
+from fedchain.aggregation.strategies import strategy_for
+from fedchain.aggregation.strategies.base import Pace
 from fedchain.api.task import StrategySpec
 from fedchain.errors import FedChainError, Withdrawal
 from tests.rounds import SCHEMES, carrier, sent, total_of
@@ -25,6 +27,13 @@ CARD = Card(
 START, ALONE = Checkpoint(CARD, np.zeros(SIZE, np.float32)), Group(members=1, examples=1)
 updates = arrays(np.float32, SIZE, elements=st.floats(-MAX_MOVE, MAX_MOVE, width=32))
 hospitals = st.lists(st.tuples(updates, st.integers(1, 10**7), st.integers(0, 3)), min_size=1, max_size=12)
+
+
+def close(checkpoint, total, group, way, settings):
+    closed = close_round(
+        checkpoint, total, group, way, strategy_for(settings), Pace(schedule=1, steps=1, server_rate=1, population=1)
+    )
+    return closed if isinstance(closed, Discard) else closed.checkpoint
 
 
 def full(value, size=SIZE):
@@ -61,7 +70,7 @@ def test_an_honest_total_is_never_discarded_and_garbage_is(scheme):
     way = carrier(scheme, SIZE, reach={"move": 8, "norm": 10})
 
     def closed(content):
-        return close_round(START, total_of(way, [(content, {"a": 1})]), ALONE, way, StrategySpec())
+        return close(START, total_of(way, [(content, {"a": 1})]), ALONE, way, StrategySpec())
 
     assert np.linalg.norm(closed(sent(way, full(60))).weights) == pytest.approx(10, rel=1e-3)
     garbage = sent(way, codes=np.full(SIZE, way.encoding.limit, np.int32))
@@ -74,7 +83,7 @@ def test_an_honest_total_is_never_discarded_and_garbage_is(scheme):
 def test_strategies_follow_their_formulas_through_stored_checkpoints(strategy, expected):
     checkpoint, seen, way = START, [], carrier("BFV", SIZE)
     for mean in (1, 2, 4):
-        closed = close_round(checkpoint, sent(way, full(mean)), ALONE, way, StrategySpec(**strategy))
+        closed = close(checkpoint, sent(way, full(mean)), ALONE, way, StrategySpec(**strategy))
         checkpoint = Checkpoint.unpack(closed.pack(Stamp(task="t", round=1)))
         seen.append(checkpoint.weights[0])
     assert seen == pytest.approx(expected, abs=1e-4)
@@ -111,15 +120,13 @@ def test_robust_strategies_follow_their_formulas_with_all_outliers_in_one_zone(s
             edge.add(sent(way, rows[place], sizes[place]), {f"h{place}": sizes[place]})
         centre.add(edge.encoded(), {f"h{place}": sizes[place] for place in zone})
     group = Group(members=7, examples=sizes.sum())
-    closed = close_round(Checkpoint(CARD, full(0, size)), centre.total(), group, way, spec)
+    closed = close(Checkpoint(CARD, full(0, size)), centre.total(), group, way, spec)
     np.testing.assert_allclose(closed.weights, formula(rows, sizes), atol=1e-4)
 
 
 def test_weights_that_are_not_finite_are_discarded():
     way = carrier("None", SIZE)
-    assert isinstance(
-        close_round(Checkpoint(CARD, full(np.inf)), sent(way, full(0)), ALONE, way, StrategySpec()), Discard
-    )
+    assert isinstance(close(Checkpoint(CARD, full(np.inf)), sent(way, full(0)), ALONE, way, StrategySpec()), Discard)
 
 
 @pytest.mark.parametrize("compression", [{"bits": 8}, {"bits": 4}, {"keep": 0.1}, {"bits": 4, "keep": 0.25}])
@@ -136,9 +143,7 @@ def test_compression_finds_its_scale_and_loses_nothing_for_good(compression, spr
             trained += update * count / 170
             codes, residuals[name] = Quantiser(way.encoding, checkpoint.scales).codes(update, count, residuals[name])
             total.add(sent(way, codes=codes), {name: count})
-        closed = close_round(
-            checkpoint, total.total(), Group(members=3, examples=170), way, StrategySpec(name="FedAvg")
-        )
+        closed = close(checkpoint, total.total(), Group(members=3, examples=170), way, StrategySpec(name="FedAvg"))
         checkpoint = Checkpoint.unpack(closed.pack(Stamp(task="t", round=number)))
     held = sum(residuals[name] * count / 170 for name, count in sizes.items())
     np.testing.assert_allclose(checkpoint.weights + held, trained, atol=1e-3 * spread)

@@ -208,7 +208,7 @@ def test_spend_survives_kill_9_and_tasks_at_once(tmp_path):
 
 
 def on_the_ledger(receipt, uid="one"):
-    return [Recorded(uid=uid, name="study", steps=receipt.steps, spend=receipt.spend, planned_steps=25)]
+    return [Recorded(uid=uid, name="study", steps=receipt.steps, spend=receipt.spend)]
 
 
 def edit_a_digit(state):
@@ -240,7 +240,7 @@ def test_lost_state_stops_every_task_until_it_is_reconciled(tmp_path, damage, wo
     for known in (recorded, []):
         with pytest.raises(FedChainError, match=f"{words}.*reconcile"):
             Visit(tmp_path, "two", budget(), recorded=known)
-    assert [each.uid for each in reconciling.reconcile(tmp_path / "state")] == ["one"]
+    assert [each.uid for each in reconciling.reconcile(tmp_path / "state")[0]] == ["one"]
     assert balance(tmp_path)[:2] == (pytest.approx(1.08, abs=0.02), 0)
     assert first_round(tmp_path, "two", budget(), recorded=recorded)
     with pytest.raises(Withdrawal):
@@ -254,3 +254,38 @@ def test_a_missing_record_is_never_taken_for_a_first_enrolment(tmp_path):
         reconciling.reconcile(tmp_path / "state")
     with pytest.raises(FedChainError, match="missing"):
         Visit(tmp_path, "two", budget())
+
+
+def test_a_task_that_runs_while_the_record_is_reconciled_stops_and_keeps_its_spend(tmp_path):
+    first_round(tmp_path, "one", budget())
+    with closing(Visit(tmp_path, "running", budget())) as running:
+        steps = running.train(1)[0].steps
+        edit_a_digit(tmp_path / "state")
+        with pytest.raises(FedChainError, match="damaged"):
+            Visit(tmp_path, "two", budget())
+        assert reconciling.reconcile(tmp_path / "state") == ([], ["one"])
+        with pytest.raises(FedChainError, match="replaced while the task ran"):
+            running.train(2)
+    with closing(Book(tmp_path / "state")) as book:
+        assert book.spendings()["running"].steps == steps
+
+
+def test_spent_is_never_shown_below_the_true_epsilon(tmp_path):
+    with closing(Visit(tmp_path, terms=budget(10), rows=30_000, rounds=20)) as visit:
+        *_, (receipt, _) = (visit.train(number) for number in range(1, 21))
+    run = float(receipt.spend.noise_multiplier), float(receipt.spend.sample_rate), receipt.steps
+    assert 0.95 < independent_epsilon([run], 1e-5) <= balance(tmp_path, budget(10))[0] < 1.1
+
+
+def test_a_released_task_can_go_on_with_its_open_round(tmp_path):
+    _, codes = first_round(tmp_path, terms=budget())
+    with closing(Book(tmp_path / "state")) as book:
+        book.release(["one"])
+    with closing(Visit(tmp_path, terms=budget())) as resumed:
+        assert resumed.participant.saved_codes().tobytes() == codes
+    assert balance(tmp_path)[1] > 0
+
+
+def test_what_would_fit_is_by_the_strictest_budget(tmp_path):
+    with pytest.raises(FedChainError, match=r"up to ε = 0\.5 would fit"):
+        Visit(tmp_path, terms=budget(2), others=[budget(0.5, name="other")], privacy={"epsilon": 3})

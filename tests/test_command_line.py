@@ -117,7 +117,7 @@ def test_a_stopped_run_can_be_cancelled_and_pays_for_its_rounds(folder):
         [sys.executable, "-m", "fedchain", *RUN], cwd=folder, stderr=subprocess.PIPE, text=True
     ) as process:
         try:
-            assert any(line.startswith("round") for line in process.stderr)
+            assert any(line.startswith("round") and "accuracy" in line for line in process.stderr)
         finally:
             process.kill()
     samples.write_manifest(folder, samples.consortium(name="other"))

@@ -187,7 +187,7 @@ async def test_a_total_that_rejections_leave_too_small_is_never_stored(folder, m
         result, _ = await federation.finished()
     assert (result.phase, [each.accepted for each in result.rounds]) == ("Failed", [[], []])
     assert "encryption.minGroup is 3" in result.rounds[0].reasons[0]
-    assert "b left out: 2 of its updates in a row were rejected" in result.message
+    assert "b left out: 2 of its updates were rejected" in result.message
 
 
 @pytest.mark.parametrize("kind", ["values", "key"])
@@ -338,7 +338,7 @@ async def test_two_hospitals_must_be_asked_for(folder):
 async def test_a_hospital_that_is_connected_but_silent_misses_the_deadline_and_rejoins(folder, monkeypatch):
     woken = asyncio.Event()
 
-    async def stall(act, _, assignment, __):
+    async def stall(act, _, assignment, *__):
         if assignment.number == 2:
             await woken.wait()
         await act()
@@ -449,7 +449,7 @@ async def test_garbage_in_every_round_does_not_use_up_the_task(folder, monkeypat
     spoil_uploads(monkeypatch, "b", lambda way: carrier_for(way.encoding, secret_key("BFV")))
     async with running(folder, rounds=40) as federation:
         result, _ = await federation.finished()
-    assert (result.phase, len(result.rounds)) == ("Failed", 5)
+    assert (result.phase, len(result.rounds)) == ("Failed", 8)
 
 
 @in_a_loop

@@ -233,6 +233,7 @@ async def test_a_tiny_hospital_does_not_diverge_under_the_defaults(folder):
 @in_a_loop
 async def test_a_stray_label_does_not_tell_the_hub_which_classes_a_hospital_has(folder):
     samples.write_table(folder / "a.csv", 3000, classes=["ill", "well", "rare"])
+    samples.write_table(folder / "b.csv", classes=["rare"])
     async with running(folder, dataset=PRIVATE, attended=False, evaluation=None, classes=["ill", "well"]) as federation:
         result, _ = await federation.finished()
     assert (result.rounds[0].accepted, result.hospitals["a"].examples) == (["a", "b", "c"], 3000)

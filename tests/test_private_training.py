@@ -90,7 +90,7 @@ def audited_epsilon(noise, per_patient, trials=1500):
     for eligible in ([0, 1], [0]):
         subject = trainer(0.5, np.repeat([0, 1], [1, per_patient]), 1, clip_norm=0.01, steps=4, eligible=eligible)
         subject._labels[1:], random = 1, secret_generator(len(eligible))
-        outcomes.append([subject.train(np.zeros(8, np.float32), 1, 1, noise, random) @ pull for _ in range(trials)])
+        outcomes.append([subject.train(np.zeros(8, np.float32), 1, noise, random) @ pull for _ in range(trials)])
     # Only the canary pulls that way. The threshold is chosen on a third of the trials, and used on the rest.
     threshold, count = max(0, np.quantile(outcomes[1][: trials // 3], 0.9)), trials - trials // 3
     hits, false_alarms = (int(np.sum(np.array(each[trials // 3 :]) > threshold)) for each in outcomes)

@@ -21,7 +21,7 @@ BY_IMPROVEMENT = {"pool": 1000, "weights": {"examples": 0, "improvement": 1, "ro
 async def test_a_hospital_whose_updates_harm_the_model_earns_nothing_for_improvement(folder):
     swapped = (folder / "b.csv").read_text().replace(",ill", ",x").replace(",well", ",ill").replace(",x", ",well")
     (folder / "b.csv").write_text(swapped)
-    async with running(folder, privacy=OFF, rewards=BY_IMPROVEMENT, encryption=PLAIN) as federation:
+    async with running(folder, privacy=OFF, rewards=BY_IMPROVEMENT, encryption=PLAIN, quorum=2) as federation:
         result, _ = await federation.finished()
     rewards = {name: each.reward for name, each in result.hospitals.items()}
     assert rewards["c"] > rewards["a"] > rewards["b"] == 0

@@ -17,7 +17,7 @@ from fedchain.data import formats, parcel
 from fedchain.data.examples import Examples
 from fedchain.data.fetch import fetch_mitdb
 from fedchain.data.schema import Schema
-from fedchain.data.split import DS1, DS2, deal
+from fedchain.data.split import DS1, DS2, Dealing, deal
 from fedchain.errors import FedChainError
 from tests import samples
 
@@ -31,7 +31,7 @@ from tests import samples
 def test_every_example_goes_to_one_place_and_no_patient_to_two_hospitals(sizes, hospitals, hold_out, seed):
     records = np.random.default_rng(seed).permutation(np.arange(len(sizes)).repeat(sizes))
     examples = Examples(Schema(format="Table", classes=[]), np.zeros((len(records), 0)), records, records)
-    dealt = deal(examples, hospitals, 0.1, 0.2, hold_out, seed)
+    dealt = deal(examples, Dealing([1] * hospitals), 0.1, 0.2, hold_out, seed)
     parts = [*dealt.hospitals, dealt.validation, dealt.test]
     assert sorted(np.concatenate(parts)) == list(range(len(records)))
     patients = [set(records[rows]) for rows in (parts if hold_out == "patients" else dealt.hospitals)]
@@ -82,7 +82,7 @@ def test_split_records_give_back_exactly_the_original_beats(tmp_path):
 
 def test_ds2_is_held_out_whole(shared):
     examples = formats.read(shared("mitdb"), Source(format="WFDB", path="x"))
-    dealt, names = deal(examples, 5, 0.05, 0.2, "DS2", 0), examples.origin["record"]
+    dealt, names = deal(examples, Dealing([1] * 5), 0.05, 0.2, "DS2", 0), examples.origin["record"]
     assert set(names[dealt.test]) == set(DS2)
     assert set(names[np.concatenate([*dealt.hospitals, dealt.validation])]) == set(DS1)
 

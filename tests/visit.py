@@ -14,7 +14,6 @@ from fedchain.federation.hospital.reconciling import open_checked
 from fedchain.federation.hospital.state import TaskState, signing_key
 from fedchain.federation.messages import Assignment, Offer
 from fedchain.learning.network import initial_checkpoint
-from fedchain.learning.recipe import recipe_for
 from fedchain.store.cid import cid_of
 from tests import samples
 from tests.rounds import encoding
@@ -37,7 +36,7 @@ class Visit:
             samples.write_table(folder / "a.csv", rows)
         self.examples = formats.read(folder / "a.csv", own)
         self.spec = spec = TaskSpec(**samples.task(**spec)["spec"])
-        offer = Offer(task=uid, name="study", spec=spec, recipe=recipe_for(spec), classes=["ill", "well"])
+        offer = self.offer = Offer.of(uid, "study", spec, 3, self.examples.schema)
         signing_key(folder / "state")
         with ExitStack() as stack:
             stack.enter_context(lock_of(folder / "state", uid))
@@ -50,8 +49,9 @@ class Visit:
 
     def train(self, number):
         terms = encoding("None", self.checkpoint.card.size, round=number, largest=len(self.examples))
+        pace = self.offer.recipe.pace(number, self.spec.rounds, 1000)
         codes = self.participant.train(
-            Assignment(checkpoint=cid_of(Blob(b"")), encoding=terms, examples=1000), self.checkpoint
+            Assignment(checkpoint=cid_of(Blob(b"")), encoding=terms, examples=1000, pace=pace), self.checkpoint, 0
         )
         return self.participant.receipt("0" * 64), codes.tobytes()
 

@@ -3,8 +3,19 @@
 import math
 from collections.abc import Sequence
 
-from fedchain_chaincode.records import FULL_TRUST, Round, Settlement, Standing, Submission, Tally, Task, Trust, Weights
-from fedchain_chaincode.world import World
+from fedchain_chaincode.records import (
+    FULL_TRUST,
+    Receipt,
+    Round,
+    Settlement,
+    Standing,
+    Submission,
+    Tally,
+    Task,
+    Trust,
+    Weights,
+)
+from fedchain_chaincode.world import Refused, World
 
 MEASURES = tuple(Weights.model_fields)
 
@@ -14,38 +25,52 @@ def next_trust(score: int, rejected: bool) -> int:
     return score * 3 // 4 if rejected else FULL_TRUST - (FULL_TRUST - score) * 19 // 20
 
 
+def _tallied(tally: Tally, closed: Round, receipt: Receipt, submission: Submission, is_counted: bool) -> Tally:
+    gains = {"rejected": int(receipt.hospital in submission.rejected)}
+    if is_counted:
+        gains |= {
+            "rounds": 1,
+            "examples": closed.weight_of(receipt),
+            "improvement": submission.improvements.get(receipt.hospital, 0),
+        }
+    newest = {"steps": receipt.steps, "spend": receipt.spend, "counted": receipt.round if is_counted else tally.counted}
+    return tally.model_copy(update=newest | {name: getattr(tally, name) + gain for name, gain in gains.items()})
+
+
 def count_round(world: World, closed: Round) -> None:
-    counted = set(
-        closed.total.members if closed.total and closed.outcome and closed.outcome.verdict == "Committed" else ()
+    assert closed.outcome
+    counted = set(closed.total.members if closed.total and closed.outcome.verdict == "Committed" else ())
+    submissions = world.under(Submission, closed.task, closed.number)
+    entries = {each.receipt.hospital: (each.receipt, one) for one in submissions for each in one.receipts}
+    names = sorted(entries.keys() | closed.outcome.barred.keys())
+    tallies, trusts = (
+        world.find_all(Tally, [(closed.task, name) for name in names]),
+        world.find_all(Trust, [(name,) for name in names]),
     )
-    entries = [
-        (signed.receipt, submission)
-        for submission in world.under(Submission, closed.task, closed.number)
-        for signed in submission.receipts
-    ]
-    tallies = world.find_all(Tally, [(closed.task, receipt.hospital) for receipt, _ in entries])
-    trusts = world.find_all(Trust, [(receipt.hospital,) for receipt, _ in entries])
-    for (receipt, submission), tally, trust in zip(entries, tallies, trusts, strict=True):
-        assert tally
-        hospital, rejected = receipt.hospital, receipt.hospital in submission.rejected
-        tally = tally.model_copy(update={"steps": receipt.steps, "spend": receipt.spend})
-        if hospital not in counted and not rejected:
-            world.put(tally, closed.task, hospital)
-            continue
-        gains = {"rounds": 1, "examples": receipt.examples, "improvement": submission.improvements.get(hospital, 0)}
-        update = {name: getattr(tally, name) + gain for name, gain in ({"rejected": 1} if rejected else gains).items()}
-        world.put(tally.model_copy(update=update), closed.task, hospital)
-        following = Trust(hospital=hospital, score=next_trust(trust.score if trust else FULL_TRUST, rejected))
+    for name, tally, trust in zip(names, tallies, trusts, strict=True):
+        if not tally:
+            raise Refused(f"{name} is not a member")
+        score = trust.score if trust else FULL_TRUST
+        if name in entries:
+            tally = _tallied(tally, closed, *entries[name], name in counted)
+            if name in counted or name in entries[name][1].rejected:
+                score = next_trust(score, name not in counted)
+        if name in closed.outcome.barred:
+            tally, score = tally.model_copy(update={"barred": True}), score // 2
+        world.put(tally, closed.task, name)
         # Tasks share this key, so a write that changes nothing would only make them conflict.
-        if following != trust:
-            world.put(following, hospital)
+        if (following := Trust(hospital=name, score=score)) != trust:
+            world.put(following, name)
 
 
 def settle(task: Task, standing: Standing, tallies: Sequence[Tally]) -> Settlement:
     """A task that succeeds pays its whole pool. One that does not pays for the rounds that it committed."""
     earned = task.pool if standing.phase == "Succeeded" else task.pool * standing.committed // task.rounds
     # Improvement is cut off at zero only now, so that the privacy noise of single rounds cancels instead of paying.
-    values = {measure: {each.hospital: max(0, getattr(each, measure)) for each in tallies} for measure in MEASURES}
+    values = {
+        measure: {each.hospital: 0 if each.barred else max(0, getattr(each, measure)) for each in tallies}
+        for measure in MEASURES
+    }
     totals = {measure: total for measure in MEASURES if (total := sum(values[measure].values()))}
     weights = {measure: getattr(task.weights, measure) for measure in totals}
     common = math.prod(totals.values())

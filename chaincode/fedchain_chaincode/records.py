@@ -69,6 +69,23 @@ def median_score(scores: Iterable[Score | None]) -> Score | None:
     return ranked[(len(ranked) - 1) // 2] if len(ranked) > 1 else None
 
 
+class Fall(Record):
+    """In millionths."""
+
+    mean: Annotated[int, Field(gt=-(2**32), lt=2**32)] = 0
+    standard_error: Annotated[int, Field(ge=0, lt=2**32)] = 0
+
+
+class Effect(Record):
+    """How far a move lowers the model's chance of a wrong answer on the validation set."""
+
+    plain: Fall = Fall()
+    calibrated: Fall = Fall()
+    """Leaving out what it does by favouring whole classes."""
+    loss: Fall = Fall()
+    """The same for the cross-entropy, which goes on rising where answers are wrong already."""
+
+
 class Weights(Record):
     """How much of the pool follows each measure of a hospital's part."""
 
@@ -87,6 +104,8 @@ class Task(Record):
     min_group: Positive | None = None
     """Set when the task is encrypted, and so its rounds are closed by the hospitals."""
     classes: list[str]
+    max_staleness: Count = 0
+    """How many rounds late an update may be."""
     initial_checkpoint: Cid
     target_accuracy: Count | None = None
     """On the validation set, in millionths."""
@@ -171,6 +190,7 @@ class Spend(Record):
     delta: Decimal
     noise_multiplier: Decimal
     sample_rate: Decimal
+    planned_steps: Count = 0
     unit: Literal["Patient", "Example"] | None = None
     """None where every patient has one example."""
 
@@ -204,7 +224,12 @@ class Submission(Record):
     rejected: dict[Identifier, Reason] = Field(default_factory=dict)
     """Those of the receipts whose updates are not in the sum, and why."""
     improvements: dict[Identifier, Annotated[int, Field(gt=-(2**32), lt=2**32)]] = Field(default_factory=dict)
-    """How far each one's share of the sum lowers the validation loss, in millionths, as the edge measured it."""
+    """How far each one's part of the sum lowers the chance of an error, in millionths, by the edge's measure."""
+    conduct: dict[Identifier, Annotated[int, Field(gt=-(2**32), lt=2**32)]] = Field(default_factory=dict)
+    """The same when calibrated, and for rejected updates too."""
+    lengths: dict[Identifier, Count] = Field(default_factory=dict)
+    doubted: list[Identifier] = Field(default_factory=list)
+    """Those of the rejected that had no fault of form."""
     sum: Digest
 
     def accepted(self) -> list[str]:
@@ -238,6 +263,7 @@ class Closing(Conclusion):
     hospital: Identifier
     total: Cid
     validation: Score | None = None
+    effect: Effect | None = None
 
 
 class SignedClosing(Record):
@@ -248,6 +274,10 @@ class SignedClosing(Record):
 class Outcome(Conclusion):
     validation: Score | None = None
     closings: list[SignedClosing] = Field(default_factory=list)
+    effect: Effect | None = None
+    """Of an encrypted total."""
+    barred: dict[Identifier, Reason] = Field(default_factory=dict)
+    """Who is left out of the task from now on, and why."""
     milliseconds: Count = 0
 
 
@@ -257,8 +287,13 @@ class Round(Record):
     checkpoint: Cid
     hospitals: dict[Identifier, Identifier]
     """The zone of each hospital that was picked."""
+    cap: Positive | None = None
+    """The most examples that any of them counts for."""
     total: Total | None = None
     outcome: Outcome | None = None
+
+    def weight_of(self, member: Member | Receipt) -> int:
+        return min(member.examples, self.cap or member.examples)
 
 
 class Tally(Record):
@@ -274,6 +309,9 @@ class Tally(Record):
     examples: Count = 0
     improvement: int = 0
     rejected: Count = 0
+    counted: Count = 0
+    """The round that its last counted update was made for."""
+    barred: bool = False
     payout: Count | None = None
 
 

@@ -13,6 +13,7 @@ from fedchain_chaincode.records import (
     Participation,
     Positive,
     Reason,
+    Receipt,
     Round,
     Score,
     Settlement,
@@ -42,6 +43,13 @@ def receipt_fault(signed: SignedReceipt, member: Member, task: str, number: int,
     return None
 
 
+def _origin(world: World, current: Round, late: Receipt) -> Round:
+    """The earlier round that an update was made for, if it may still count. Else this one, which it won't fit."""
+    is_recent = 0 < current.number - late.round <= world.get(Task, current.task).max_staleness
+    is_new = late.round > world.get(Tally, current.task, late.hospital).counted
+    return world.get(Round, current.task, late.round) if is_recent and is_new else current
+
+
 class CreateTrainingTask(Call[Task]):
     writer = "coordinator"
 
@@ -62,6 +70,7 @@ class OpenRound(Call[Round]):
     number: Positive
     hospitals: dict[Identifier, Identifier]
     newcomers: list[Member]
+    cap: Positive | None = None
 
     def run(self, world: World) -> Round:
         if recorded := world.find(Round, self.task, self.number):
@@ -86,7 +95,9 @@ class OpenRound(Call[Round]):
                 )
                 world.put(Participation(task=self.task), hospital, self.task)
         world.put(standing.model_copy(update={"opened": self.number}), self.task)
-        opened = Round(task=self.task, number=self.number, checkpoint=standing.checkpoint, hospitals=self.hospitals)
+        opened = Round(
+            task=self.task, number=self.number, checkpoint=standing.checkpoint, hospitals=self.hospitals, cap=self.cap
+        )
         return world.put(opened, self.task, self.number)
 
 
@@ -135,7 +146,8 @@ class SubmitModelUpdate(Call[Submission]):
         for hospital, member, signed in zip(hospitals, members, offered.receipts, strict=True):
             if not member or current.hospitals.get(hospital) != offered.zone:
                 raise Refused(f"{hospital} was not picked in {offered.zone}")
-            fault = receipt_fault(signed, member, offered.task, offered.round, current.checkpoint)
+            origin = current if signed.receipt.round == offered.round else _origin(world, current, signed.receipt)
+            fault = receipt_fault(signed, member, offered.task, origin.number, origin.checkpoint)
             require(not fault, str(fault))
         return world.put(offered, offered.task, offered.round, offered.zone)
 
@@ -184,7 +196,13 @@ class EvaluateAndAggregate(Call[Standing]):
         if committed:
             require(current.total, f"round {self.number} has no total")
         else:
-            require(self.outcome.checkpoint == current.checkpoint, "a discarded round keeps the earlier checkpoint")
+            starts_again = (
+                self.outcome.barred and self.outcome.checkpoint == world.get(Task, self.task).initial_checkpoint
+            )
+            require(
+                starts_again or self.outcome.checkpoint == current.checkpoint,
+                "a discarded round keeps the earlier checkpoint",
+            )
             require(not self.outcome.validation, "a discarded round has no score")
         if self.outcome.closings or (committed and world.get(Task, self.task).min_group):
             testimony.require_majority(world, current, self.outcome)
@@ -193,11 +211,13 @@ class EvaluateAndAggregate(Call[Standing]):
         advance = {
             "closed": self.number,
             "committed": standing.committed + committed,
-            "discarded_in_a_row": 0 if committed else standing.discarded_in_a_row + 1,
+            "discarded_in_a_row": 0 if committed or self.outcome.barred else standing.discarded_in_a_row + 1,
             "checkpoint": self.outcome.checkpoint,
             "validation": self.outcome.validation or standing.validation,
             "model": self.outcome.model if committed else standing.model,
         }
+        if not committed and self.outcome.checkpoint != current.checkpoint:
+            advance |= {"validation": None, "model": None}
         return world.put(standing.model_copy(update=advance), self.task)
 
 

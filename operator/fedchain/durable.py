@@ -6,11 +6,15 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock
+from pydantic import BaseModel, ValidationError
 
 from fedchain.blob import Blob
-from fedchain.errors import require_version
+from fedchain.errors import FedChainError, require_version
+
+Stored = TypeVar("Stored", bound=BaseModel)
 
 
 def write_file(path: Path, content: bytes | Blob, mode: int = 0o666) -> None:
@@ -29,6 +33,13 @@ def write_file(path: Path, content: bytes | Blob, mode: int = 0o666) -> None:
         os.fsync(folder)
     finally:
         os.close(folder)
+
+
+def read_model(kind: type[Stored], path: Path) -> Stored:
+    try:
+        return kind.model_validate_json(path.read_bytes())
+    except ValidationError:
+        raise FedChainError(f"{path} is damaged, or is from a later FedChain") from None
 
 
 def kept_secret(path: Path, make: Callable[[], bytes]) -> bytes:

@@ -375,7 +375,7 @@ spec:
                     reserved:
                       type: number
                     left:
-                      description: "The largest \u03B5 that a new task can ask."
+                      description: "The largest \u03B5 that a new task in the same unit can ask."
                       type: number
                     leftOnceReleased:
                       description: The same, if the running tasks were to stop now.

@@ -126,6 +126,48 @@ spec:
                 minimum: 1
                 type: integer
                 default: 3600
+              fraction:
+                description: The share of the hospitals that each round picks, and at least `quorum`. Those picked least often
+                  go first.
+                maximum: 1
+                minimum: 0.0001
+                type: number
+                default: 1.0
+                x-kubernetes-validations:
+                - rule: self >= 0.0001
+                  message: must be at least 0.0001
+              asynchronous:
+                description: A round closes once enough updates are in. A slower hospital's joins a later round, at a lower
+                  weight.
+                properties:
+                  buffer:
+                    maximum: 100000
+                    minimum: 1
+                    type: integer
+                    description: 'How many updates close a round. Default: three quarters of its hospitals, and at least `quorum`.'
+                  maxStaleness:
+                    description: "An update that is more rounds late than this is dropped. One that is s late counts 1 / \u221A\
+                      (1 + s)."
+                    maximum: 1000
+                    minimum: 1
+                    type: integer
+                    default: 20
+                type: object
+              screening:
+                properties:
+                  enabled:
+                    description: Whether updates, or encrypted totals, are judged by their effect, and their senders left
+                      out.
+                    type: boolean
+                    default: true
+                  trustCounts:
+                    description: Weigh hospitals by the sizes that they state, however uneven.
+                    type: boolean
+                    default: false
+                type: object
+                default:
+                  enabled: true
+                  trustCounts: false
               model:
                 properties:
                   name:
@@ -167,6 +209,13 @@ spec:
                     minimum: 1
                     type: integer
                     description: Steps that each hospital takes in a round.
+                  localEpochs:
+                    exclusiveMinimum: true
+                    maximum: 100
+                    type: number
+                    description: 'In place of `localSteps`: expected passes over its data, so that a larger hospital takes
+                      more steps.'
+                    minimum: 0
                   batchSize:
                     maximum: 1000000
                     minimum: 1
@@ -187,6 +236,9 @@ spec:
                     - rule: self >= 0.001
                       message: must be at least 0.001
                 type: object
+                x-kubernetes-validations:
+                - message: set either localSteps or localEpochs
+                  rule: '!(has(self.localSteps) && has(self.localEpochs))'
                 default: {}
               strategy:
                 properties:
@@ -194,8 +246,13 @@ spec:
                     enum:
                     - FedAvg
                     - FedAvgM
-                    - Median
+                    - FedOpt
+                    - FedYogi
+                    - FedProx
+                    - FedNova
+                    - SCAFFOLD
                     - TrimmedMean
+                    - Median
                     - MultiKrum
                     type: string
                     default: FedAvgM
@@ -205,6 +262,46 @@ spec:
                     type: number
                     description: 'FedAvgM''s share of the last round''s movement that is kept. Default: 0.7.'
                     maximum: 1
+                  optimizer:
+                    enum:
+                    - Adam
+                    - Adagrad
+                    type: string
+                    description: 'FedOpt''s. Default: Adam.'
+                  serverLearningRate:
+                    maximum: 64
+                    minimum: 1.0e-09
+                    type: number
+                    description: 'For FedOpt and FedYogi: about how far a weight moves in a round. Default: the model''s own.'
+                    x-kubernetes-validations:
+                    - rule: self >= 1e-09
+                      message: must be at least 1e-09
+                  beta1:
+                    exclusiveMaximum: true
+                    minimum: 0
+                    type: number
+                    description: 'For FedOpt and FedYogi. Default: 0.7.'
+                    maximum: 1
+                  beta2:
+                    exclusiveMaximum: true
+                    exclusiveMinimum: true
+                    type: number
+                    description: 'For FedOpt and FedYogi. Default: 0.99.'
+                    minimum: 0
+                    maximum: 1
+                  tau:
+                    maximum: 64
+                    minimum: 1.0e-12
+                    type: number
+                    description: 'For FedOpt and FedYogi. Default: the server''s learning rate.'
+                    x-kubernetes-validations:
+                    - rule: self >= 1e-12
+                      message: must be at least 1e-12
+                  mu:
+                    maximum: 1000
+                    minimum: 0
+                    type: number
+                    description: 'FedProx''s. Default: 0.01.'
                   trim:
                     exclusiveMaximum: true
                     exclusiveMinimum: true
@@ -221,6 +318,18 @@ spec:
                 x-kubernetes-validations:
                 - message: momentum applies only to FedAvgM
                   rule: self.name in ['FedAvgM'] || !has(self.momentum)
+                - message: optimizer applies only to FedOpt
+                  rule: self.name in ['FedOpt'] || !has(self.optimizer)
+                - message: serverLearningRate applies only to FedOpt and FedYogi
+                  rule: self.name in ['FedOpt', 'FedYogi'] || !has(self.serverLearningRate)
+                - message: beta1 applies only to FedOpt and FedYogi
+                  rule: self.name in ['FedOpt', 'FedYogi'] || !has(self.beta1)
+                - message: beta2 applies only to FedOpt and FedYogi
+                  rule: self.name in ['FedOpt', 'FedYogi'] || !has(self.beta2)
+                - message: tau applies only to FedOpt and FedYogi
+                  rule: self.name in ['FedOpt', 'FedYogi'] || !has(self.tau)
+                - message: mu applies only to FedProx
+                  rule: self.name in ['FedProx'] || !has(self.mu)
                 - message: trim applies only to TrimmedMean
                   rule: self.name in ['TrimmedMean'] || !has(self.trim)
                 - message: faulty applies only to MultiKrum
@@ -230,7 +339,7 @@ spec:
               privacy:
                 properties:
                   enabled:
-                    description: Only trial data can be trained on without privacy.
+                    description: Without it, a private dataset needs `allowances.withoutPrivacy`.
                     type: boolean
                     default: true
                   epsilon:
@@ -335,8 +444,8 @@ spec:
                         type: integer
                         default: 40
                       improvement:
-                        description: The fall in validation loss that a hospital's updates caused. Needs a validation set,
-                          and no encryption.
+                        description: The fall in errors on the validation set that a hospital's updates caused. Needs a validation
+                          set, and no encryption.
                         maximum: 1000000
                         minimum: 0
                         type: integer
@@ -488,6 +597,13 @@ spec:
               rule: self.encryption.scheme == 'None' || !has(self.quorum) || self.quorum >= self.encryption.minGroup
             - message: 'compression.keep is so small that some weights would never be sent: raise it, or the rounds'
               rule: double(self.rounds) * double(self.compression.keep) >= 0.999
+            - message: 'asynchronous weighs single updates, which encryption hides: remove it, or set encryption.scheme: None'
+              rule: '!has(self.asynchronous) || self.encryption.scheme == ''None'''
+            - message: neither asynchronous nor SCAFFOLD works with compression
+              rule: '!(has(self.asynchronous) || self.strategy.name == ''SCAFFOLD'') || (!has(self.compression.bits) && double(self.compression.keep)
+                == 1.0)'
+            - message: asynchronous works with neither SCAFFOLD nor a fraction
+              rule: '!has(self.asynchronous) || (self.strategy.name != ''SCAFFOLD'' && double(self.fraction) == 1.0)'
             - message: training.clipNorm applies only with privacy
               rule: self.privacy.enabled || !has(self.training.clipNorm)
           status:
@@ -583,6 +699,15 @@ spec:
         - message: spec.deadlineSeconds cannot change once the task has started
           rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.deadlineSeconds) == has(oldSelf.spec.deadlineSeconds)
             && (!has(self.spec.deadlineSeconds) || self.spec.deadlineSeconds == oldSelf.spec.deadlineSeconds))'
+        - message: spec.fraction cannot change once the task has started
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.fraction) == has(oldSelf.spec.fraction)
+            && (!has(self.spec.fraction) || self.spec.fraction == oldSelf.spec.fraction))'
+        - message: spec.asynchronous cannot change once the task has started
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.asynchronous) == has(oldSelf.spec.asynchronous)
+            && (!has(self.spec.asynchronous) || self.spec.asynchronous == oldSelf.spec.asynchronous))'
+        - message: spec.screening cannot change once the task has started
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.screening) == has(oldSelf.spec.screening)
+            && (!has(self.spec.screening) || self.spec.screening == oldSelf.spec.screening))'
         - message: spec.model cannot change once the task has started
           rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.model) == has(oldSelf.spec.model)
             && (!has(self.spec.model) || self.spec.model == oldSelf.spec.model))'

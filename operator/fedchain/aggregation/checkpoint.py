@@ -27,6 +27,8 @@ class Card(Model):
     model: ModelSpec
     data: Schema
     scaling: Scaling | None = None
+    offsets: list[float] = []  # noqa: RUF012
+    """Added to the classes' scores when predicting, and not when training."""
     shapes: list[tuple[str, list[int]]] = []  # noqa: RUF012
     """The named tensors, in the order in which they lie in the flat weights."""
 

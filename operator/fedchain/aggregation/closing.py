@@ -9,9 +9,10 @@ from fedchain.aggregation.carriers.base import Carrier
 from fedchain.aggregation.checkpoint import Checkpoint
 from fedchain.aggregation.encoding import BadUpdate, Group
 from fedchain.aggregation.quantising import Quantiser
-from fedchain.aggregation.strategies import STRATEGIES
-from fedchain.api.task import StrategySpec
+from fedchain.aggregation.screening import NoiseLimit
+from fedchain.aggregation.strategies.base import Pace, Strategy
 from fedchain.blob import Blob
+from fedchain.tensors import Array
 
 # float32's own error in a norm.
 _SLACK = 1.01
@@ -22,9 +23,21 @@ class Discard:
     reason: str
 
 
+@dataclass(frozen=True)
+class Next:
+    checkpoint: Checkpoint
+    mean: Array
+
+
 def close_round(
-    checkpoint: Checkpoint, total: Blob, group: Group, carrier: Carrier[Any], strategy: StrategySpec
-) -> Checkpoint | Discard:
+    checkpoint: Checkpoint,
+    total: Blob,
+    group: Group,
+    carrier: Carrier[Any],
+    strategy: Strategy,
+    pace: Pace,
+    noise: NoiseLimit | None = None,
+) -> Next | Discard:
     quantiser = Quantiser(carrier.encoding, checkpoint.scales)
     try:
         mean = quantiser.mean(carrier.decode(total, group.members), group.members, group.examples)
@@ -33,7 +46,9 @@ def close_round(
     # Each hospital keeps its update within the bound, so their mean can pass it only by rounding.
     if np.linalg.norm(mean.update) > _SLACK * quantiser.most_norm + mean.rounding:
         return Discard("the total is garbage: its norm passes the public bound")
-    following = STRATEGIES[strategy.name](checkpoint, mean.update, strategy)
+    if noise and (fault := noise.fault(mean.update, group.noise)):
+        return Discard(f"the total is garbage: {fault}")
+    following = strategy.step(checkpoint, mean.update, group, pace)
     if not np.isfinite(following.weights).all():
         return Discard("the new weights are not finite")
-    return replace(following, scales=mean.scales)
+    return Next(replace(following, scales=mean.scales), mean.update)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, ValidationError
+from pydantic import Field
 
 from fedchain.aggregation.headroom import full_width
 from fedchain.api.base import Model
-from fedchain.api.task import Compression, Scheme
+from fedchain.api.task import MAX_HOSPITALS, Compression, Scheme
+from fedchain.blob import Blob, framed
 from fedchain.errors import FedChainError
 
 # Compressed weights share a scale with their neighbours.
@@ -32,6 +33,10 @@ class Group(Model):
 
     members: int
     examples: int
+    steps: float = 1
+    """Their weighted mean, in this round."""
+    noise: float = 1
+    """The share of one update's noise that is left in their mean."""
 
 
 class Encoding(Model):
@@ -43,10 +48,10 @@ class Encoding(Model):
     """The fingerprint of the task's key."""
     size: int = Field(gt=0)
     """The model's number of weights."""
-    hospitals: int = Field(gt=0)
+    hospitals: int = Field(gt=0, le=MAX_HOSPITALS)
     """How many were picked, which decides the room for carries and noise."""
-    largest: int = Field(gt=0)
-    """The most examples at any of them. The others scale their updates down, so that aggregators need only add."""
+    largest: int = Field(gt=0, lt=2**53)
+    """The most examples that any of them counts for. The others scale their updates down, so aggregators only add."""
     reach: Reach
     compression: Compression = Compression()
 
@@ -76,20 +81,30 @@ class Encoding(Model):
         """The weights, and then a vote on each block's next scale."""
         return self.sent + (self.blocks if self.compression.bits else 0)
 
+    def weight(self, examples: int) -> int:
+        return min(examples, self.largest)
+
     def ceiling(self, examples: Iterable[int]) -> int:
         """The largest code in a sum from hospitals of these sizes."""
-        return sum(self.limit if self.compression.bits else -(-self.limit * each // self.largest) for each in examples)
+        return sum(
+            self.limit if self.compression.bits else -(-self.limit * self.weight(each) // self.largest)
+            for each in examples
+        )
 
     def header(self) -> bytes:
         return self.model_dump_json().encode()
 
+    @classmethod
+    def stated_by(cls, content: Blob) -> Self:
+        try:
+            return cls.model_validate_json(next(content.frames(), b""))
+        except ValueError:
+            raise BadUpdate("it does not begin with an update's header") from None
+
     def require_header(self, header: bytes) -> None:
         if header == self.header():
             return
-        try:
-            stated = Encoding.model_validate_json(header)
-        except ValidationError:
-            raise BadUpdate("it does not begin with an update's header") from None
+        stated = self.stated_by(Blob.of(framed([header])))
         words = {"task": "task", "round": "round", "scheme": "scheme", "key": "key", "size": "shape"}
         other = next((word for name, word in words.items() if getattr(stated, name) != getattr(self, name)), "scale")
         raise BadUpdate(f"its header names another {other}")

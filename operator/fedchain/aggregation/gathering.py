@@ -8,8 +8,8 @@ import numpy as np
 
 from fedchain.aggregation.carriers.base import Carrier, Part
 from fedchain.aggregation.encoding import BadUpdate
-from fedchain.aggregation.strategies import ROBUST
-from fedchain.aggregation.strategies.robust import Updates
+from fedchain.aggregation.strategies import strategy_for
+from fedchain.aggregation.strategies.base import Strategy, Updates
 from fedchain.api.task import StrategySpec
 from fedchain.blob import Blob, framed
 from fedchain.tensors import Array
@@ -52,7 +52,7 @@ class Sum(Generic[Part]):
 class Stack:
     """Edges pass every update on, so a robust strategy's guarantee holds however the hospitals lie in zones."""
 
-    def __init__(self, carrier: Carrier[Array], strategy: StrategySpec) -> None:
+    def __init__(self, carrier: Carrier[Array], strategy: Strategy) -> None:
         self._carrier, self._strategy = carrier, strategy
         self._updates: dict[str, tuple[Blob, int]] = {}
 
@@ -76,7 +76,7 @@ class Stack:
     def total(self) -> Blob:
         """The strategy's result, written as the sum that has it for a mean, so that the round closes as any other."""
         encoding, updates = self._carrier.encoding, [self._updates[name] for name in sorted(self._updates)]
-        weights = np.array([count for _, count in updates]) / encoding.largest
+        weights = np.array([encoding.weight(count) for _, count in updates]) / encoding.largest
 
         def rows() -> Iterator[Array]:
             return map(np.stack, zip(*(self._parts(*each) for each in updates), strict=True))
@@ -87,7 +87,7 @@ class Stack:
 
         def frames() -> Iterator[bytes]:
             most = len(updates) * encoding.limit
-            combined = ROBUST[self._strategy.name](Updates(spans, weights), self._strategy)
+            combined = self._strategy.combine(Updates(spans, weights))
             for result, codes in zip(combined, rows(), strict=True):
                 votes = codes[:, len(result) :].sum(0)
                 yield self._carrier.dump(
@@ -100,5 +100,6 @@ class Stack:
 Gathering = Sum[Any] | Stack
 
 
-def gathering_for(carrier: Carrier[Any], strategy: StrategySpec) -> Gathering:
-    return Stack(carrier, strategy) if strategy.name in ROBUST else Sum(carrier)
+def gathering_for(carrier: Carrier[Any], settings: StrategySpec) -> Gathering:
+    strategy = strategy_for(settings)
+    return Stack(carrier, strategy) if strategy.needs_single_updates else Sum(carrier)

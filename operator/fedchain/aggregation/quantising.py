@@ -75,7 +75,7 @@ class Quantiser:
 
     def codes(self, update: Array, examples: int, residual: Array | None = None) -> tuple[Array, Array | None]:
         """A hospital's weighted codes and, under compression, what they leave out, to add to its next update."""
-        encoding, weight = self.encoding, examples / self.encoding.largest
+        encoding, weight = self.encoding, self.encoding.weight(examples) / self.encoding.largest
         if not (update.min() >= -MAX_MOVE and update.max() <= MAX_MOVE):
             raise Withdrawal("training diverged; lower training.learningRate")
         owed = update if residual is None else update + residual

@@ -62,7 +62,7 @@ class Balance(Model):
     spent: float
     reserved: float
     left: float
-    """The largest ε that a new task can ask."""
+    """The largest ε that a new task in the same unit can ask."""
     left_once_released: float
     """The same, if the running tasks were to stop now."""
 

@@ -11,7 +11,7 @@ Unit = Literal["Patient", "Example"]
 
 class Privacy(Model):
     enabled: bool = True
-    """Only trial data can be trained on without privacy."""
+    """Without it, a private dataset needs `allowances.withoutPrivacy`."""
     epsilon: float = Field(default=1.0, ge=0.01, le=100)
     """For the whole task, at each hospital."""
     delta: float = Field(default=1e-5, ge=1e-12, le=0.01)

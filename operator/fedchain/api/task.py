@@ -1,5 +1,6 @@
 """The TrainingTask resource."""
 
+import math
 from collections.abc import Iterable
 from typing import Annotated, Literal
 
@@ -32,6 +33,8 @@ class Training(Model):
 
     local_steps: Annotated[int, Field(ge=1, le=10_000)] | None = None
     """Steps that each hospital takes in a round."""
+    local_epochs: Annotated[float, Field(gt=0, le=100)] | None = None
+    """In place of `localSteps`: expected passes over its data, so that a larger hospital takes more steps."""
     batch_size: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
     """Expected patients, or under `unit: Example` or with privacy off, examples, in a step."""
     learning_rate: Annotated[float, Field(gt=0, le=1000)] | None = None
@@ -39,20 +42,63 @@ class Training(Model):
     clip_norm: Annotated[float, Field(ge=0.001, le=1000)] | None = None
     """The bound on one patient's, or one example's, gradient."""
 
+    rules = (Rule("!(has(self.localSteps) && has(self.localEpochs))", "set either localSteps or localEpochs"),)
+
+
+_ADAPTIVE = ["FedOpt", "FedYogi"]
+_STRATEGY_FIELDS = {
+    "momentum": ["FedAvgM"],
+    "optimizer": ["FedOpt"],
+    **dict.fromkeys(["serverLearningRate", "beta1", "beta2", "tau"], _ADAPTIVE),
+    "mu": ["FedProx"],
+    "trim": ["TrimmedMean"],
+    "faulty": ["MultiKrum"],
+}
+
 
 class StrategySpec(Model):
-    name: Literal["FedAvg", "FedAvgM", "Median", "TrimmedMean", "MultiKrum"] = "FedAvgM"
+    name: Literal[
+        "FedAvg", "FedAvgM", "FedOpt", "FedYogi", "FedProx", "FedNova", "SCAFFOLD", "TrimmedMean", "Median", "MultiKrum"
+    ] = "FedAvgM"
     momentum: Annotated[float, Field(ge=0, lt=1)] | None = None
     """FedAvgM's share of the last round's movement that is kept. Default: 0.7."""
+    optimizer: Literal["Adam", "Adagrad"] | None = None
+    """FedOpt's. Default: Adam."""
+    server_learning_rate: Annotated[float, Field(ge=1e-9, le=64)] | None = None
+    """For FedOpt and FedYogi: about how far a weight moves in a round. Default: the model's own."""
+    beta1: Annotated[float, Field(ge=0, lt=1)] | None = None
+    """For FedOpt and FedYogi. Default: 0.7."""
+    beta2: Annotated[float, Field(gt=0, lt=1)] | None = None
+    """For FedOpt and FedYogi. Default: 0.99."""
+    tau: Annotated[float, Field(ge=1e-12, le=64)] | None = None
+    """For FedOpt and FedYogi. Default: the server's learning rate."""
+    mu: Annotated[float, Field(ge=0, le=1000)] | None = None
+    """FedProx's. Default: 0.01."""
     trim: Annotated[float, Field(gt=0, lt=0.5)] | None = None
     """The share of the hospitals that TrimmedMean leaves out at each end. Default: 0.3."""
     faulty: Annotated[int, Field(ge=0, le=MAX_HOSPITALS)] | None = None
     """How many of n updates MultiKrum leaves out. Default, and at most: (n - 3) / 2."""
 
     rules = tuple(
-        Rule(f"self.name in {list(names)} || !has(self.{field})", f"{field} applies only to {', '.join(names)}")
-        for field, names in {"momentum": ["FedAvgM"], "trim": ["TrimmedMean"], "faulty": ["MultiKrum"]}.items()
+        Rule(f"self.name in {names} || !has(self.{field})", f"{field} applies only to {' and '.join(names)}")
+        for field, names in _STRATEGY_FIELDS.items()
     )
+
+
+class Asynchronous(Model):
+    """A round closes once enough updates are in. A slower hospital's joins a later round, at a lower weight."""
+
+    buffer: Annotated[int, Field(ge=1, le=MAX_HOSPITALS)] | None = None
+    """How many updates close a round. Default: three quarters of its hospitals, and at least `quorum`."""
+    max_staleness: int = Field(default=20, ge=1, le=1000)
+    """An update that is more rounds late than this is dropped. One that is s late counts 1 / √(1 + s)."""
+
+
+class Screening(Model):
+    enabled: bool = True
+    """Whether updates, or encrypted totals, are judged by their effect, and their senders left out."""
+    trust_counts: bool = False
+    """Weigh hospitals by the sizes that they state, however uneven."""
 
 
 class Encryption(Model):
@@ -97,7 +143,7 @@ class RewardWeights(Model):
     examples: int = Field(default=40, ge=0, le=1_000_000)
     """Examples in accepted updates."""
     improvement: int = Field(default=40, ge=0, le=1_000_000)
-    """The fall in validation loss that a hospital's updates caused. Needs a validation set, and no encryption."""
+    """The fall in validation errors that a hospital's updates caused. Needs a validation set, and no encryption."""
     rounds: int = Field(default=20, ge=0, le=1_000_000)
     """Committed rounds taken part in."""
 
@@ -136,6 +182,10 @@ class TaskSpec(Model):
     """How many a round needs. Default: `encryption.minGroup` or, unencrypted, `minHospitals` up to 3."""
     deadline_seconds: int = Field(default=3600, ge=1, le=7 * 86400)
     """How long each step of a round waits for a hospital. One that is not connected gets at most 20 seconds."""
+    fraction: float = Field(default=1.0, ge=0.0001, le=1)
+    """The share of the hospitals that each round picks, and at least `quorum`. Those picked least often go first."""
+    asynchronous: Asynchronous | None = None
+    screening: Screening = Screening()
     model: ModelSpec
     classes: Annotated[list[Text], Field(min_length=2, max_length=MAX_CLASSES)] | None = None
     """A Table's classes. Default: those in the evaluation data. Quote `"N"`, `"No"` and numbers."""
@@ -178,6 +228,19 @@ class TaskSpec(Model):
             "double(self.rounds) * double(self.compression.keep) >= 0.999",
             "compression.keep is so small that some weights would never be sent: raise it, or the rounds",
         ),
+        Rule(
+            "!has(self.asynchronous) || self.encryption.scheme == 'None'",
+            "asynchronous weighs single updates, which encryption hides: remove it, or set encryption.scheme: None",
+        ),
+        Rule(
+            "!(has(self.asynchronous) || self.strategy.name == 'SCAFFOLD')"
+            " || (!has(self.compression.bits) && double(self.compression.keep) == 1.0)",
+            "neither asynchronous nor SCAFFOLD works with compression",
+        ),
+        Rule(
+            "!has(self.asynchronous) || (self.strategy.name != 'SCAFFOLD' && double(self.fraction) == 1.0)",
+            "asynchronous works with neither SCAFFOLD nor a fraction",
+        ),
         Rule("self.privacy.enabled || !has(self.training.clipNorm)", "training.clipNorm applies only with privacy"),
     )
 
@@ -188,6 +251,15 @@ class TaskSpec(Model):
         if self.encryption.is_on:
             return self.quorum or self.encryption.min_group
         return self.quorum or max(1, min(3, self.min_hospitals or selected))
+
+    def picks(self, present: int, quorum: int) -> int:
+        return min(present, max(quorum, math.ceil(round(self.fraction * present, 6))))
+
+    def turns(self, selected: int) -> int:
+        """The most rounds that one hospital takes part in, with room for a fifth of the others to drop out."""
+        present = self.needed_to_start(selected)
+        share = self.picks(present, self.needed_in_a_round(selected)) / present
+        return min(self.rounds, math.ceil(1.25 * share * self.rounds) + 1)
 
     def fixed(self) -> "TaskSpec":
         """The part that is settled when the task starts."""

@@ -41,11 +41,6 @@ def spec_of(task: Task) -> TaskSpec:
     return TaskSpec.model_validate(json.loads(task.terms)["spec"])
 
 
-def steps_of(task: Task) -> int:
-    """For each hospital, if it takes part in every round."""
-    return task.rounds * int(json.loads(task.terms)["recipe"]["localSteps"])
-
-
 class UnknownTask(FedChainError):
     pass
 

@@ -17,6 +17,8 @@ class RoundResult(Model):
     accepted: list[str]
     rejected: list[str]
     reasons: list[str]
+    capped: list[str]
+    """Who counted for fewer examples than it states."""
     checkpoint: str
     seconds: float
     validation: Figures | None
@@ -34,8 +36,11 @@ class HospitalResult(Model):
     reward: int
 
     @classmethod
-    def of(cls, member: Member, receipt: Receipt | None, reward: int) -> Self:
-        spend = receipt.spend.model_dump(exclude={"unit"}) if receipt and receipt.spend else {}
+    def of(cls, member: Member, receipt: Receipt | None, reward: int, score_epsilon: float | None) -> Self:
+        """Held-out patients bear the final score's whole ε, however few rounds their hospital took part in."""
+        spend = receipt.spend.model_dump(exclude={"unit", "planned_steps"}) if receipt and receipt.spend else {}
+        if spend and score_epsilon:
+            spend["epsilon"] = max(float(spend["epsilon"]), score_epsilon)
         counts = member.model_dump(include={"examples", "patients", "trial"})
         return cls(**counts, steps=receipt.steps if receipt else 0, **spend, reward=reward)
 
@@ -51,7 +56,7 @@ class RewardsResult(Model):
         note = None
         if task.weights.improvement and not settlement.weights.improvement:
             cause = (
-                "No hospital lowered the validation loss"
+                "No hospital improved the model"
                 if measured
                 else "Encryption hides each hospital's improvement"
                 if task.min_group
@@ -75,6 +80,7 @@ class Result(Model):
     openable_by: str
     rounds: list[RoundResult]
     hospitals: dict[str, HospitalResult]
+    left_out: dict[str, str]
     rewards: RewardsResult | None
     refunded: int
     test: Figures | None
@@ -82,7 +88,7 @@ class Result(Model):
     @classmethod
     def of(cls, history: History) -> Self:
         task, standing, settlement, spec = history.task, history.standing, history.settlement, spec_of(history.task)
-        classes = task.classes
+        classes, members = task.classes, {each.hospital: each for each in history.members}
         receipts: dict[str, Receipt] = {}
         rejected: dict[int, dict[str, str]] = defaultdict(dict)
         for submission in history.submissions:
@@ -95,6 +101,7 @@ class Result(Model):
                 accepted=each.total.members if each.total else [],
                 rejected=sorted(rejected[each.number]),
                 reasons=[*filter(None, [outcome.reason]), *map(": ".join, sorted(rejected[each.number].items()))],
+                capped=[name for name in each.hospitals if each.weight_of(members[name]) < members[name].examples],
                 checkpoint=outcome.checkpoint,
                 seconds=outcome.milliseconds / 1000,
                 validation=Figures.of(outcome.validation, classes),
@@ -103,6 +110,7 @@ class Result(Model):
             if (outcome := each.outcome)
         ]
         payouts = settlement.payouts if settlement else {}
+        score_epsilon = spec.privacy.epsilon if standing.test and standing.test.noised else None
         measured = any(each.improvements for each in history.submissions)
         return cls(
             task=task.name,
@@ -116,8 +124,13 @@ class Result(Model):
             openable_by=spec.encryption.openable_by,
             rounds=rounds,
             hospitals={
-                each.hospital: HospitalResult.of(each, receipts.get(each.hospital), payouts.get(each.hospital, 0))
+                each.hospital: HospitalResult.of(
+                    each, receipts.get(each.hospital), payouts.get(each.hospital, 0), score_epsilon
+                )
                 for each in history.members
+            },
+            left_out={
+                name: why for each in history.rounds if each.outcome for name, why in each.outcome.barred.items()
             },
             rewards=RewardsResult.of(task, settlement, measured) if settlement and task.pool else None,
             refunded=settlement.refunded if settlement else 0,

@@ -2,7 +2,7 @@
 
 from fedchain.api.base import Model
 from fedchain.api.privacy import Privacy
-from fedchain.audit.history import spec_of, steps_of
+from fedchain.audit.history import spec_of
 from fedchain.ledger.base import Ledger
 from fedchain_chaincode import queries
 from fedchain_chaincode.records import Count, Identifier, Spend, Tally
@@ -12,9 +12,10 @@ class Recorded(Model):
     uid: Identifier
     name: Identifier
     ended: bool = False
+    mislaid: bool = False
+    """Its ledger is no longer where it was."""
     steps: Count = 0
     spend: Spend | None = None
-    planned_steps: Count = 0
     score: Privacy | None = None
     """Set if the task ends with a noised score."""
 
@@ -41,6 +42,5 @@ async def _recorded(ledger: Ledger, tally: Tally) -> Recorded:
         ended=standing.phase != "Running",
         steps=steps,
         spend=spend,
-        planned_steps=steps_of(task),
         score=spec.privacy if spec.privacy.enabled and not spec.evaluation else None,
     )

@@ -13,7 +13,7 @@ from fedchain.identity.envelope import Opener
 
 
 def is_sealed(history: History) -> bool:
-    return bool(history.task.min_group and history.standing.committed)
+    return bool(history.task.min_group and history.standing.model)
 
 
 def envelopes(history: History, hospital: str | None) -> list[str]:

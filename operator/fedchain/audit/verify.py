@@ -127,7 +127,9 @@ class Audit:
             try:
                 newcomers = [waiting.pop(name) for name in stated.hospitals if name in waiting]
                 opened = ledger.call(
-                    t.OpenRound(task=uid, number=number, hospitals=stated.hospitals, newcomers=newcomers)
+                    t.OpenRound(
+                        task=uid, number=number, hospitals=stated.hospitals, newcomers=newcomers, cap=stated.cap
+                    )
                 )
                 # A handover needs only that its readers are members by then.
                 while handovers and not waiting.keys() & {
@@ -172,7 +174,7 @@ class Audit:
         # A sealed checkpoint is tied to its model by the signatures that the rounds' check has verified.
         is_plain = not self.history.task.min_group
         digests = {"the last checkpoint": Checkpoint.unpack(content).model_digest()} if is_plain else {}
-        if (self._whole and standing.committed) or (self._folder / bundle.MODEL_FILE).exists():
+        if (self._whole and standing.committed and standing.model) or (self._folder / bundle.MODEL_FILE).exists():
             digests[bundle.MODEL_FILE] = hashlib.sha256(self.read(bundle.MODEL_FILE)).hexdigest()
         for what, digest in digests.items():
             require(digest == standing.model, f"{what} is not the model that the ledger names")

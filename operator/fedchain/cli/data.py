@@ -1,6 +1,7 @@
 """`fedchain data inspect`, `split` and `fetch`."""
 
 import json
+import re
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -71,10 +72,29 @@ def inspect(source: "Source", as_json: bool) -> None:
         click.echo(f"Input columns: {', '.join(examples.schema.columns)}")
 
 
+def _sizes(_: click.Context, __: click.Parameter, text: str | None) -> list[float] | None:
+    if text is None:
+        return None
+    if not re.fullmatch(r"\d{1,9}(\.\d+)?([/,:]\d{1,9}(\.\d+)?)*", text) or not all(
+        shares := [*map(float, re.split("[/,:]", text))]
+    ):
+        raise click.BadParameter("give a share above zero for each hospital, such as 70/30")
+    return shares
+
+
 @click.command()
 @_with_source
 @click.option("--out", required=True, type=_FOLDER, help="A new folder for the parts and fedchain.yaml.")
-@click.option("--hospitals", default=5, type=click.IntRange(1, 10_000))
+@click.option("--hospitals", type=click.IntRange(1, 10_000), help="[default: 5, or one for each of --sizes]")
+@click.option("--sizes", callback=_sizes, help="The hospitals' shares of the examples, such as 70/30.  [default: even]")
+@click.option(
+    "--skew",
+    type=click.FloatRange(0.01, 1000),
+    help="Deal each class unevenly, by a Dirichlet draw: 0.1 is severe, and 10 is mild.",
+)
+@click.option(
+    "--deal", "unit_dealt", default="patients", type=click.Choice(["patients", "examples"]), help="What is dealt whole."
+)
 @click.option("--zones", default=2, type=click.IntRange(1))
 @click.option("--test", default=0.2, type=_SHARE, help="The share that is held out for the test.")
 @click.option("--validation", default=0.1, type=_SHARE, help="The share that is scored after each round.")
@@ -104,7 +124,10 @@ def inspect(source: "Source", as_json: bool) -> None:
 def split(
     source: "Source",
     out: Path,
-    hospitals: int,
+    hospitals: int | None,
+    sizes: list[float] | None,
+    skew: float | None,
+    unit_dealt: str,
     zones: int,
     test: float,
     validation: float,
@@ -122,9 +145,13 @@ def split(
 ) -> None:
     """Deal a public dataset to trial hospitals, and write manifests that train on it."""
     from fedchain.data.formats import read
-    from fedchain.data.split import deal
+    from fedchain.data.split import Dealing, deal
     from fedchain.data.trial import MANIFEST, Trial, write_trial
 
+    sizes = sizes or [1] * (hospitals or 5)
+    if hospitals not in (None, len(sizes)):
+        raise click.UsageError(f"--sizes names {len(sizes)} hospitals, and --hospitals {hospitals}")
+    hospitals = len(sizes)
     is_table = source.format == "Table"
     # A few dozen long records are too few patients to learn from under a guarantee per patient.
     privacy = {"epsilon": epsilon, "delta": 1e-5, "unit": unit or ("Example" if source.format == "WFDB" else "Patient")}
@@ -138,7 +165,7 @@ def split(
     encryption |= {"minGroup": 2} if hospitals == 2 and scheme != "None" else {}
     task["encryption"] = encryption | ({"publisherKey": publisher_key} if publisher_key else {})
     examples = read(Path(source.path), source)
-    dealt = deal(examples, hospitals, validation, test, hold_out, seed)
+    dealt = deal(examples, Dealing(sizes, unit_dealt == "examples", skew), validation, test, hold_out, seed)
     write_trial(out, Trial(name or ("table" if is_table else "ecg"), zones, task, embedded), examples, dealt, source)
     click.echo(
         f"Dealt {sum(map(len, dealt.hospitals)):,} examples to {hospitals} hospitals, and kept "

@@ -61,10 +61,14 @@ def reconcile(hospital: str, state: Path) -> None:
     from fedchain.errors import listing
     from fedchain.local.budgets import reconciled
 
-    charged = [each.name for each in reconciled(state, hospital)]
+    charged, lost = reconciled(state, hospital)
     click.echo(
-        f"Charged in full: {listing(charged)}." if charged else "The ledger shows nothing that the record lacks."
+        f"Charged in full: {listing(each.name for each in charged)}." if charged else "The ledger shows no more."
     )
+    if lost:
+        raise FedChainError(
+            f"what the tasks {listing(lost)} spent is lost, and on no ledger here: lower the budget by it"
+        )
 
 
 @click.command()

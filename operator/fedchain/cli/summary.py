@@ -1,6 +1,7 @@
 """A task's progress and result, in words."""
 
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import click
@@ -111,6 +112,11 @@ def summary(result: Result, folder: Path, has_model: bool) -> str:
         paid = listing(f"{name} {each.reward:,}" for name, each in result.hospitals.items())
         lines.append(f"Rewards: {paid}; {result.refunded:,} of {result.rewards.pool:,} refunded.")
         lines += filter(None, [result.rewards.note])
+    lines += (f"Left out {name}: {why}." for name, why in islice(result.left_out.items(), 8))
+    if capped := sorted({name for each in result.rounds for name in each.capped}):
+        lines.append(
+            f"{listing(capped)} counted for less than the size stated; screening.trustCounts lifts that limit."
+        )
     if discarded := [each for each in result.rounds if each.verdict == "Discarded"]:
         lines.append(
             f"Discarded: {listing((f'round {each.round}, as {each.reasons[0]}' for each in discarded), '; ', 3)}."

@@ -57,9 +57,9 @@ class Schema(Layout):
     classes: list[str]
 
     def class_numbers(self, classes: list[str], what: str = "a label", skip_strangers: bool = False) -> list[int]:
-        """Where each of these classes stands among a task's. If none is there, the schemas simply differ."""
+        """Where each of these classes stands among a task's."""
         numbers = {name_key(name): number for number, name in enumerate(classes)}
         strangers = [repr(name) for name in self.classes if name_key(name) not in numbers]
-        if strangers and (not skip_strangers or len(strangers) == len(self.classes)):
+        if strangers and not skip_strangers:
             raise DataError(f"{what} is not among the task's classes, {listing(classes)}", listing(strangers))
         return [numbers.get(name_key(name), NO_CLASS) for name in self.classes]

@@ -1,5 +1,6 @@
 """Deal a public dataset to trial hospitals."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -25,8 +26,17 @@ class Deal:
     test: Array
 
 
-def deal(examples: Examples, hospitals: int, validation: float, test: float, hold_out: HoldOut, seed: int) -> Deal:
-    """No patient goes to two hospitals, however the evaluation sets are held out."""
+@dataclass(frozen=True)
+class Dealing:
+    sizes: Sequence[float]
+    """Each hospital's share, in any units."""
+    by_examples: bool = False
+    """Otherwise no patient goes to two hospitals, however the evaluation sets are held out."""
+    skew: float | None = None
+    """The Dirichlet parameter of each class's spread over the hospitals. Smaller is more uneven."""
+
+
+def deal(examples: Examples, dealing: Dealing, validation: float, test: float, hold_out: HoldOut, seed: int) -> Deal:
     random = np.random.default_rng(seed)
     rows = np.arange(len(examples))
     pool, fixed_test = (rows, rows[:0]) if hold_out != "DS2" else (_rows_of(examples, DS1), _rows_of(examples, DS2))
@@ -39,14 +49,31 @@ def deal(examples: Examples, hospitals: int, validation: float, test: float, hol
         pool[np.isin(groups, part)] for part in np.split(shuffled, np.cumsum(counts))
     )
 
-    patients = random.permutation(np.unique(examples.records[training]))
-    if len(patients) < hospitals:
-        raise FedChainError(f"only {len(patients)} patients are left to deal to {hospitals} hospitals")
-    home = np.zeros(examples.records.max() + 1, np.int64)
-    home[patients] = np.arange(len(patients)) % hospitals
-    homes = home[examples.records[training]]
+    _, owners = np.unique(training if dealing.by_examples else examples.records[training], return_inverse=True)
+    homes = _homes(owners, examples.labels[training], dealing, random)[owners]
     dealt = np.split(training[np.argsort(homes, kind="stable")], np.cumsum(np.bincount(homes))[:-1])
     return Deal(dealt, validation_rows, np.r_[test_rows, fixed_test])
+
+
+def _homes(owners: Array, labels: Array, dealing: Dealing, random: np.random.Generator) -> Array:
+    """For each patient or example. Every hospital gets at least one."""
+    count, hospitals, shares = owners.max() + 1, len(dealing.sizes), np.array(dealing.sizes) / sum(dealing.sizes)
+    if count < hospitals:
+        raise FedChainError(f"only {count} patients are left to deal to {hospitals} hospitals")
+    order, homes = random.permutation(count), np.arange(count) % hospitals
+    if dealing.skew:
+        # A patient with several classes goes with the one that it holds most of, for that class's size.
+        held = np.zeros((count, labels.max() + 1))
+        np.add.at(held, (owners, labels), 1 / np.bincount(labels)[labels])
+        kinds = held.argmax(1)[order]
+        for kind in np.unique(kinds):
+            places = hospitals + np.flatnonzero(kinds[hospitals:] == kind)
+            homes[places] = random.choice(hospitals, len(places), p=random.dirichlet(dealing.skew * hospitals * shares))
+    elif len(set(dealing.sizes)) > 1:
+        middles = np.cumsum(weights := np.bincount(owners)[order]) - weights / 2
+        wanted = (shares * len(owners) - weights[:hospitals]).clip(min=0)
+        homes[hospitals:] = np.searchsorted(weights[:hospitals].sum() + np.cumsum(wanted)[:-1], middles[hospitals:])
+    return np.asarray(homes[np.argsort(order)])
 
 
 def _count(share: float, groups: int) -> int:

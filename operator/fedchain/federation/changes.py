@@ -1,7 +1,8 @@
 """Wait for shared state to change. Every part acts on the present state, never on a history of events."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Coroutine
+from collections import deque
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
 from contextlib import suppress
 from typing import Any, TypeVar
 
@@ -43,3 +44,28 @@ async def together(*endless: Coroutine[Any, Any, None]) -> None:
     finally:
         for each in running:
             each.cancel()
+
+
+async def newest(values: AsyncIterator[T]) -> AsyncGenerator[T]:
+    """Skips whatever has been superseded while the reader was busy."""
+    waiting: deque[T] = deque(maxlen=1)
+    arrived = asyncio.Event()
+
+    async def read() -> None:
+        async for value in values:
+            waiting.append(value)
+            arrived.set()
+
+    reading = asyncio.create_task(read())
+    reading.add_done_callback(lambda _: arrived.set())
+    try:
+        while waiting or not reading.done():
+            if waiting:
+                yield waiting.pop()
+            else:
+                arrived.clear()
+                await arrived.wait()
+        reading.result()
+    finally:
+        reading.cancel()
+        await asyncio.gather(reading, return_exceptions=True)

@@ -4,17 +4,19 @@ Each part follows a view of what is wanted from it now. So after any crash, the 
 """
 
 from functools import cached_property
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
 from pydantic import Field
 
 from fedchain.aggregation.encoding import Encoding, Group
+from fedchain.aggregation.screening import Lengths, NoiseLimit
+from fedchain.aggregation.strategies.base import Pace
 from fedchain.api.base import Model
 from fedchain.api.hospital import Balance
 from fedchain.api.task import Phase, TaskSpec
 from fedchain.audit.spending import Recorded
-from fedchain.data.schema import Layout
-from fedchain.learning.recipe import Recipe
+from fedchain.data.schema import Layout, Schema
+from fedchain.learning.recipe import Recipe, recipe_for
 from fedchain.learning.scores import Figures
 from fedchain_chaincode.records import (
     Cid,
@@ -93,6 +95,13 @@ class Offer(Model):
     spec: TaskSpec
     recipe: Recipe
     classes: list[str] | None
+    turns: Positive
+    """The most rounds that it will be picked for."""
+
+    @classmethod
+    def of(cls, uid: str, name: str, spec: TaskSpec, selected: int, schema: Schema | None) -> Self:
+        classes = schema.classes if schema else spec.classes
+        return cls(task=uid, name=name, spec=spec, recipe=recipe_for(spec), classes=classes, turns=spec.turns(selected))
 
 
 class Acceptance(Model):
@@ -134,13 +143,22 @@ class Heard(Model):
         return self.report.digest()
 
 
+class Screen(Model):
+    noise: NoiseLimit | None
+    lengths: Lengths | None
+
+
 class Assignment(Model):
     checkpoint: Cid
     encoding: Encoding
     examples: Positive
     """At all the round's hospitals together."""
+    pace: Pace
+    earlier: dict[int, Cid] = Field(default_factory=dict)
+    """The rounds whose updates may still come, with their checkpoints."""
+    screen: Screen | None = None
     measure_on: Cid | None = None
-    """The validation set, when the edge is to measure each update's improvement."""
+    """The validation set, when the edge is to measure each update's effect."""
 
     @property
     def number(self) -> int:
@@ -186,6 +204,9 @@ class Own(Model):
 
     report: Digest | None = None
     steps: Count = 0
+    counted: Count = 0
+    """The round that its last counted update was made for."""
+    is_suspected: bool = False
     envelopes: list[Hex] = Field(default_factory=list)
     wrap_for: dict[Identifier, EnvelopeKey] | None = None
     closes: bool = False

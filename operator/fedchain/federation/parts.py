@@ -2,6 +2,7 @@
 
 import gc
 import os
+import warnings
 from pathlib import Path
 from typing import Literal
 
@@ -31,5 +32,7 @@ def tune_process() -> None:
     # Parts share cores, and the built-in models are too small to gain from more threads.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
+    # The hub reads the logs, and whether a library warns can depend on a record.
+    warnings.simplefilter("ignore", RuntimeWarning)
     # At the default threshold, a quarter of the time to import torch goes on collecting garbage that is not there.
     gc.set_threshold(100_000)

@@ -4,7 +4,7 @@ import math
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
 import numpy as np
 from opacus.accountants import PRVAccountant
@@ -36,22 +36,34 @@ class Mechanism:
             rdp.compute_rdp(q=self.sample_rate, noise_multiplier=self.noise_multiplier, steps=1, orders=orders)
         )
 
-    @cached_property
-    def _step_divergences(self) -> np.ndarray:
-        return self.divergences(_ORDERS)
-
     def signal(self, groups: int, steps: int) -> float:
         """How far so many groups that all agree can move the weights, over how far the noise does."""
         return groups * self.sample_rate * math.sqrt(steps) / self.noise_multiplier
 
     def quick_epsilon(self, steps: int, delta: float) -> float:
         """A valid bound from Rényi accounting, about a tenth looser than `epsilon`."""
-        with warnings.catch_warnings(action="ignore"):
-            bound, _ = rdp.get_privacy_spent(orders=_ORDERS, rdp=self._step_divergences * steps, delta=delta)
-        return max(0.0, float(bound))
+        return _renyi_epsilon(_all_divergences(self) * steps, delta)
 
     def epsilon(self, steps: int, delta: float) -> float:
         return _tight_epsilon(self, steps, delta)
+
+
+def _renyi_epsilon(divergences: np.ndarray, delta: float) -> float:
+    with warnings.catch_warnings(action="ignore"):
+        bound, _ = rdp.get_privacy_spent(orders=_ORDERS, rdp=divergences, delta=delta)
+    return max(0.0, float(bound))
+
+
+@lru_cache(maxsize=1024)
+def _all_divergences(mechanism: Mechanism) -> np.ndarray:
+    return mechanism.divergences(_ORDERS)
+
+
+def composed_epsilon(runs: Sequence[tuple[Mechanism, int]], delta: float) -> float:
+    """Of these mechanisms, each for so many steps, had they been chosen beforehand."""
+    if len(runs) < 2:
+        return sum(mechanism.epsilon(steps, delta) for mechanism, steps in runs)
+    return _renyi_epsilon(np.sum([_all_divergences(mechanism) * steps for mechanism, steps in runs], axis=0), delta)
 
 
 @lru_cache(maxsize=256)

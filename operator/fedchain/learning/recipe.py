@@ -3,7 +3,9 @@
 import math
 
 from fedchain.aggregation.encoding import Reach
-from fedchain.aggregation.strategies.fedavgm import DEFAULT_MOMENTUM, momentum
+from fedchain.aggregation.strategies import strategy_for
+from fedchain.aggregation.strategies.base import Pace
+from fedchain.aggregation.strategies.fedavgm import DEFAULT_MOMENTUM
 from fedchain.api.base import Model
 from fedchain.api.source import Format
 from fedchain.api.task import ModelName, ModelSpec, TaskSpec
@@ -15,10 +17,13 @@ _MOST_GRADIENT = 16
 
 class Recipe(Model):
     local_steps: int
+    local_epochs: float | None = None
     batch_size: int
     learning_rate: float
     last_rate: float = 0
     """The share of the learning rate that is left at the end."""
+    server_rate: float = 0.1
+    """For the adaptive strategies."""
     clip_norm: float = 1.0
     max_noise: float | None = None
     """The most spread that one step's noise may have in each weight. A small hospital lowers its rate to fit."""
@@ -26,20 +31,26 @@ class Recipe(Model):
     def sample_rate(self, groups: int) -> float:
         return min(1.0, self.batch_size / groups)
 
-    def learning_rate_in(self, number: int, rounds: int, gradient_noise: float) -> float:
-        """It falls in a straight line, so that the last rounds add little noise."""
-        ceiling = self.max_noise / gradient_noise if self.max_noise and gradient_noise else math.inf
-        return min(self.learning_rate, ceiling) * (1 - (1 - self.last_rate) * (number - 1) / rounds)
+    def steps_for(self, groups: int) -> int:
+        """In one round, at a hospital with so many patients or examples."""
+        return math.ceil(self.local_epochs / self.sample_rate(groups)) if self.local_epochs else self.local_steps
 
-    def reach(self, number: int, spec: TaskSpec, size: int) -> Reach:
+    def rate_under(self, gradient_noise: float) -> float:
+        ceiling = self.max_noise / gradient_noise if self.max_noise and gradient_noise else math.inf
+        return min(self.learning_rate, ceiling)
+
+    def pace(self, number: int, rounds: int, population: int) -> Pace:
+        """The rate falls in a straight line, so that the last rounds add little noise."""
+        schedule = 1 - (1 - self.last_rate) * (number - 1) / rounds
+        return Pace(schedule=schedule, steps=self.local_steps, server_rate=self.server_rate, population=population)
+
+    def reach(self, schedule: float, is_private: bool, size: int, steps: int) -> Reach:
         """Well beyond what a round of sound training does. A hospital scales down an update that goes further."""
-        rate = self.learning_rate_in(number, spec.rounds, 0)
-        if not spec.privacy.enabled:
-            move = _MOST_GRADIENT * rate * self.local_steps
-            return Reach(move=move, norm=move)
-        drift = 2 * rate * self.local_steps * self.clip_norm
-        step_noise = rate * (self.max_noise / self.learning_rate if self.max_noise else self.clip_norm)
-        noise = step_noise * math.sqrt(self.local_steps)
+        rate = self.learning_rate * schedule
+        if not is_private:
+            return Reach(move=_MOST_GRADIENT * rate * steps, norm=_MOST_GRADIENT * rate * steps)
+        drift = 2 * rate * steps * self.clip_norm
+        noise = (self.max_noise * schedule if self.max_noise else rate * self.clip_norm) * math.sqrt(steps)
         return Reach(move=drift + 6 * noise, norm=drift + 1.2 * noise * math.sqrt(size))
 
 
@@ -60,8 +71,7 @@ _NOT_PRIVATE: dict[ModelName, Recipe] = {
 def recipe_for(spec: TaskSpec) -> Recipe:
     default = (_PRIVATE if spec.privacy.enabled else _NOT_PRIVATE)[spec.model.name]
     # Momentum m lengthens each move by 1 / (1 - m), and the defaults are for the default momentum.
-    kept = momentum(spec.strategy) if spec.strategy.name == "FedAvgM" else 0
-    factor = (1 - kept) / (1 - DEFAULT_MOMENTUM)
+    factor = (1 - strategy_for(spec.strategy).momentum) / (1 - DEFAULT_MOMENTUM)
     max_noise = default.max_noise * factor if default.max_noise and spec.training.learning_rate is None else None
     scaled = {"learning_rate": default.learning_rate * factor, "max_noise": max_noise}
     return default.model_copy(update=scaled | spec.training.model_dump(by_alias=False, exclude_none=True))

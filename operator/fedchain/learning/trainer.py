@@ -8,7 +8,8 @@ from typing import Self
 import numpy as np
 import torch
 
-from fedchain.aggregation.checkpoint import Card
+from fedchain.aggregation.checkpoint import Card, Checkpoint
+from fedchain.aggregation.strategies.base import Pace, Strategy
 from fedchain.api.privacy import Privacy
 from fedchain.data.examples import Examples
 from fedchain.data.schema import NO_CLASS
@@ -108,21 +109,47 @@ class Trainer:
     def __init__(self, card: Card, prepared: Prepared, sampling: Sampling, recipe: Recipe) -> None:
         self.network = Network(card)
         self._features, self._labels = prepared.features, prepared.labels
-        self._batch = self._features[:0]
+        self._batch, self.steps = self._features[:0], recipe.steps_for(len(sampling.groups))
         require_separable(self.network.layers, self._features[0])
         self._gradients, self._sampling, self._recipe = Gradients(self.network.layers), sampling, recipe
 
     @torch.no_grad()
     def train(
-        self, weights: Array, number: int, rounds: int, noise_multiplier: float | None, random: np.random.Generator
+        self,
+        weights: Array,
+        schedule: float,
+        noise_multiplier: float | None,
+        random: np.random.Generator,
+        pull: float = 0,
+        correction: Array | None = None,
     ) -> Array:
         """Take one round's steps from the weights, and return how far they moved."""
-        gradient_noise = (noise_multiplier or 0) * self._recipe.clip_norm / self._sampling.expected_batch
-        learning_rate = self._recipe.learning_rate_in(number, rounds, gradient_noise)
-        self.network.load(weights)
-        for gradient in islice(self.noisy_gradients(noise_multiplier, random), self._recipe.local_steps):
-            self.network.weights.sub_(gradient, alpha=learning_rate / self._sampling.expected_batch)
-        return np.asarray(self.network.weights.cpu().numpy() - weights)
+        network, batch = self.network, self._sampling.expected_batch
+        rate = schedule * self._recipe.rate_under((noise_multiplier or 0) * self._recipe.clip_norm / batch)
+        network.load(weights)
+        start = network.weights.clone() if pull else None
+        shift = None if correction is None else torch.from_numpy(correction / self.steps).to(network.device)
+        for gradient in islice(self.noisy_gradients(noise_multiplier, random), self.steps):
+            if start is not None:
+                network.weights.lerp_(start, min(1, rate * pull))
+            network.weights.sub_(gradient, alpha=rate / batch)
+            if shift is not None:
+                network.weights.add_(shift)
+        return np.asarray(network.weights.cpu().numpy() - weights)
+
+    def round(
+        self,
+        strategy: Strategy,
+        checkpoint: Checkpoint,
+        memory: Array | None,
+        pace: Pace,
+        noise_multiplier: float | None,
+        random: np.random.Generator,
+    ) -> tuple[Array, Array | None]:
+        """The update, and what the strategy would have the hospital remember."""
+        correction = strategy.correction(checkpoint, memory, pace)
+        moved = self.train(checkpoint.weights, pace.schedule, noise_multiplier, random, strategy.pull, correction)
+        return strategy.outgoing(moved, self.steps, pace), strategy.remember(checkpoint, memory, moved, pace)
 
     def _gather(self, rows: Array, sizes: Array | None) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]:
         # oneDNN compiles a kernel for each new shape, so batches are filled up with rows that teach nothing.
@@ -145,7 +172,7 @@ class Trainer:
         Each overwrites the one before. Call this with autograd off.
         """
         groups, bound = self._sampling.groups, self._recipe.clip_norm
-        noise = Noise(random, self._recipe.local_steps) if noise_multiplier else None
+        noise = Noise(random, self.steps) if noise_multiplier else None
         while True:
             total = self._gradients.total.zero_()
             for piece in groups.pieces(self._sampling.draw(random), self.network.rows_at_once):

@@ -11,6 +11,7 @@ from fedchain.api.manifests import Manifests
 from fedchain.api.task import TrainingTask
 from fedchain.audit.spending import Recorded
 from fedchain.data import formats
+from fedchain.data.schema import Schema
 from fedchain.errors import FedChainError
 from fedchain.federation.hospital import acceptance, reconciling
 from fedchain.federation.hospital.book import Book, Unreconciled
@@ -18,7 +19,7 @@ from fedchain.federation.hospital.budget import Spending, pools
 from fedchain.federation.hospital.state import is_enrolled
 from fedchain.federation.messages import Offer
 from fedchain.federation.parts import hospital_folder
-from fedchain.learning.recipe import recipe_for, require_fit
+from fedchain.local.trial import read_evaluation
 from fedchain.local.witness import Witness
 
 Witnessed = dict[str, list[Recorded]]
@@ -27,6 +28,7 @@ Witnessed = dict[str, list[Recorded]]
 class BudgetRow(Model):
     hospital: str
     dataset: str | None = None
+    allowance: bool | None = None
     unit: str | None = None
     epsilon: float | None = None
     delta: float | None = None
@@ -92,16 +94,18 @@ def budget_rows(manifests: Manifests | None, state: Path, only: str | None) -> l
             rows.append(BudgetRow(hospital=name, note=str(error)))
             continue
         for pool in pools(datasets):
-            shown = pool.balance(spendings).model_dump(exclude={"allowance", "left_once_released"})
+            shown = pool.balance(spendings).model_dump(exclude={"left_once_released"})
             rows.append(BudgetRow(hospital=name, **shown, note=_notes(spendings)))
     return rows
 
 
-def _plan_row(manifests: Manifests, task: TrainingTask, hospital: HospitalClient, others: list[Spending]) -> PlanRow:
+def _plan_row(
+    manifests: Manifests, task: TrainingTask, hospital: HospitalClient, schema: Schema | None, others: list[Spending]
+) -> PlanRow:
     spec, dataset = task.spec, task.dataset_at(hospital)
-    examples = formats.read(manifests.locate(hospital, dataset), dataset)
-    require_fit(spec.model, examples.schema.format)
-    offer = Offer(task="plan", name=task.name, spec=spec, recipe=recipe_for(spec), classes=None)
+    offer = Offer.of("plan", task.name, spec, len(manifests.asked(task)), schema)
+    examples = acceptance.with_task_classes(formats.read(manifests.locate(hospital, dataset), dataset), offer, False)
+    examples = examples.conformed(schema) if schema else examples
     spending = acceptance.plan(offer, dataset, hospital.private_datasets, examples, others)
     bearing = [each for each in pools(hospital.private_datasets) if each.bears(spending)]
     before, after = (
@@ -124,17 +128,18 @@ def _plan_row(manifests: Manifests, task: TrainingTask, hospital: HospitalClient
 
 def plan_rows(manifests: Manifests, task: TrainingTask, state: Path) -> list[PlanRow]:
     witnessed, rows = _witnessed(state), []
+    schema = read_evaluation(manifests, task)[0] if task.spec.evaluation else None
     for hospital in manifests.asked(task):
         try:
             with _book(state, hospital.name, witnessed) as book:
                 others = list(book.spendings().values()) if book else []
-            rows.append(_plan_row(manifests, task, hospital, others))
+            rows.append(_plan_row(manifests, task, hospital, schema, others))
         except FedChainError as error:
             rows.append(PlanRow(hospital=hospital.name, accepts=False, note=str(error)))
     return rows
 
 
-def reconciled(state: Path, hospital: str) -> list[Recorded]:
+def reconciled(state: Path, hospital: str) -> tuple[list[Recorded], list[str]]:
     with suppress(Unreconciled), _book(state, hospital, _witnessed(state)) as book:
         if not book:
             raise FedChainError(f"{state} holds no state of a hospital {hospital}")

@@ -8,11 +8,10 @@ from pathlib import Path
 from typing import Any, Literal
 
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
 
 from fedchain.api.base import Model
 from fedchain.audit.bundle import require_room
-from fedchain.durable import write_file
+from fedchain.durable import read_model, write_file
 from fedchain.errors import FedChainError
 
 
@@ -43,10 +42,7 @@ class RunFolder:
 
     def _memo(self) -> _Memo | None:
         file = self.records / "run.json"
-        try:
-            return _Memo.model_validate_json(file.read_bytes()) if file.exists() else None
-        except ValidationError:
-            raise FedChainError(f"{file} is damaged, or is from a later FedChain") from None
+        return read_model(_Memo, file) if file.exists() else None
 
     def uid(self) -> str | None:
         memo = self._memo()

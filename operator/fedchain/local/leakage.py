@@ -82,8 +82,8 @@ def attack(trial: Trial, hospital: str | None, place: int) -> Attack:
         raise FedChainError(f"{hospital} has only {len(examples):,} examples")
     privacy = spec.privacy.model_copy(update={"enabled": True})
     recipe = recipe_for(spec.model_copy(update={"privacy": privacy}))
-    rate = recipe.sample_rate(len(groups_of(examples.records, privacy)))
-    noise = calibrate(privacy.epsilon, privacy.delta, rate, spec.rounds * recipe.local_steps).noise_multiplier
+    rate = recipe.sample_rate(groups := len(groups_of(examples.records, privacy)))
+    noise = calibrate(privacy.epsilon, privacy.delta, rate, spec.rounds * recipe.steps_for(groups)).noise_multiplier
     one = replace(examples, inputs=examples.inputs[[place]], labels=examples.labels[[place]], records=np.zeros(1, int))
     trainer = Trainer(trial.card, Prepared.of(trial.card, one), Sampling.of(Groups(one.records), recipe), recipe)
     trainer.network.load(initial_checkpoint(trial.card, spec.seed).weights)

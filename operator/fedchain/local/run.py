@@ -80,19 +80,23 @@ class LocalRun:
                 task = await ledger.call(FindTask(task=uid)) if uid else None
                 if task:
                     self.folder.require_unchanged(mark, {"metadata": settings["metadata"]} if cancel else settings)
+                witness, private = (
+                    Witness(self.state),
+                    [each.name for each in hospitals if self.task.dataset_at(each).budget],
+                )
                 if cancel:
                     if not task:
                         raise FedChainError(f"{self.folder.path} holds no task that has started")
                     await end_task(ledger, records.store, task, "Cancelled", "the task was cancelled")
                 if trained := not task or not (await ledger.call(GetStanding(task=task.uid))).settled:
                     uid = task.uid if task else self.folder.begin(mark, settings)
-                    private = [each.name for each in hospitals if self.task.dataset_at(each).budget]
-                    Witness(self.state).watch(uid, self.folder.path, private)
+                    witness.watch(uid, self.folder.path, private)
                     with Processes() as processes:
                         await self._train(uid, hospitals, authority, processes)
                     task = await find_task(ledger, uid)
                 assert task
-                await Witness(self.state).recorded()
+                witness.watch(task.uid, self.folder.path, private)
+                await witness.recorded()
                 files = await bundle.gather(task, ledger, records.store, authority.issue(Role.COORDINATOR, consortium))
             files, locked = unsealing.with_model(
                 files, lambda history: unsealing.task_key(history, openers_in(self.state))

@@ -9,10 +9,19 @@ from fedchain.api.manifests import Manifests
 from fedchain.api.task import TaskSpec, TrainingTask
 from fedchain.data import formats
 from fedchain.data.examples import Examples
+from fedchain.data.schema import Schema
 from fedchain.errors import FedChainError, listing
 from fedchain.federation.coordinator.evaluation import agreed_schema, card_for
 from fedchain.learning.network import initial_checkpoint
 from fedchain.learning.trainer import Prepared
+
+
+def read_evaluation(manifests: Manifests, task: TrainingTask) -> tuple[Schema, dict[str, Examples]]:
+    assert task.spec.evaluation
+    sets = {
+        use: formats.read(manifests.locate(task, each), each) for use, each in task.spec.evaluation.sources().items()
+    }
+    return agreed_schema(task.spec, {use: each.schema for use, each in sets.items()}), sets
 
 
 @dataclass(frozen=True)
@@ -31,10 +40,7 @@ class Trial:
             )
         if not spec.evaluation:
             raise FedChainError("this needs a task with evaluation data")
-        sets = {
-            use: formats.read(manifests.locate(task, each), each) for use, each in spec.evaluation.sources().items()
-        }
-        schema = agreed_schema(spec, {use: each.schema for use, each in sets.items()})
+        schema, sets = read_evaluation(manifests, task)
         card = initial_checkpoint(card_for(spec.model, schema, sets.get("validation")), spec.seed).card
         datasets = {
             each.name: formats.read(manifests.locate(each, task.dataset_at(each)), task.dataset_at(each))

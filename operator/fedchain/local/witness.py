@@ -6,7 +6,7 @@ from typing import Literal
 
 from fedchain.api.base import Model
 from fedchain.audit.spending import Recorded, recorded_for
-from fedchain.durable import write_file
+from fedchain.durable import read_model, write_file
 from fedchain.federation.records import open_records
 from fedchain.local.folder import RunFolder
 
@@ -24,14 +24,16 @@ class Witness:
 
     def watch(self, uid: str, out: Path, hospitals: list[str]) -> None:
         if hospitals:
-            run = _Run(out=out.resolve(), hospitals={name: [] for name in hospitals})
-            write_file(self.state / "runs" / f"{uid}.json", run.model_dump_json().encode())
+            file = self.state / "runs" / f"{uid}.json"
+            known = read_model(_Run, file).hospitals if file.exists() else {}
+            run = _Run(out=out.resolve(), hospitals={name: known.get(name, []) for name in hospitals})
+            write_file(file, run.model_dump_json().encode())
 
     async def recorded(self) -> dict[str, list[Recorded]]:
         """By hospital."""
         found: dict[str, list[Recorded]] = {}
         for file in self.state.glob("runs/*.json"):
-            run = _Run.model_validate_json(file.read_bytes())
+            run = read_model(_Run, file)
             if not run.ended and (newer := await _caught_up(file.stem, run)) != run:
                 write_file(file, (run := newer).model_dump_json().encode())
             for name, recorded in run.hospitals.items():
@@ -41,9 +43,9 @@ class Witness:
 
 async def _caught_up(uid: str, run: _Run) -> _Run:
     if RunFolder(run.out).uid() != uid:
-        # With its folder gone the task cannot go on, so what it had reserved is free.
+        # With its folder gone, what the task had reserved is free. If it was only moved, it must find the room again.
         known = {name: recorded or [Recorded(uid=uid, name="removed")] for name, recorded in run.hospitals.items()}
-        ended = {name: [each.model_copy(update={"ended": True}) for each in known[name]] for name in known}
+        ended = {name: [each.model_copy(update={"mislaid": True}) for each in known[name]] for name in known}
         return _Run(out=run.out, hospitals=ended, ended=True)
     async with open_records(RunFolder(run.out).records, RunFolder(run.out).records) as records:
         hospitals = {name: await recorded_for(records.ledger, name) for name in run.hospitals}

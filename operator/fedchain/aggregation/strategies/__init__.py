@@ -1,9 +1,21 @@
-"""Each strategy turns a checkpoint and the round's mean update into the next checkpoint, elementwise.
+"""Each strategy turns a checkpoint and the round's updates into the next checkpoint, which holds all its state."""
 
-The robust ones first put something else in place of the mean, and for that they need every single update.
-"""
+from fedchain.aggregation.strategies.base import Strategy
+from fedchain.aggregation.strategies.fedavg import FedAvg
+from fedchain.aggregation.strategies.fedavgm import FedAvgM
+from fedchain.aggregation.strategies.fednova import FedNova
+from fedchain.aggregation.strategies.fedopt import FedOpt
+from fedchain.aggregation.strategies.fedprox import FedProx
+from fedchain.aggregation.strategies.fedyogi import FedYogi
+from fedchain.aggregation.strategies.median import Median
+from fedchain.aggregation.strategies.multi_krum import MultiKrum
+from fedchain.aggregation.strategies.scaffold import SCAFFOLD
+from fedchain.aggregation.strategies.trimmed_mean import TrimmedMean
+from fedchain.api.task import StrategySpec
 
-from fedchain.aggregation.strategies import fedavg, fedavgm, median, multi_krum, trimmed_mean
+_ALL = (FedAvg, FedAvgM, FedOpt, FedYogi, FedProx, FedNova, SCAFFOLD, TrimmedMean, Median, MultiKrum)
+STRATEGIES: dict[str, type[Strategy]] = {each.__name__: each for each in _ALL}
 
-ROBUST = {"Median": median.combine, "TrimmedMean": trimmed_mean.combine, "MultiKrum": multi_krum.combine}
-STRATEGIES = {"FedAvg": fedavg.step, "FedAvgM": fedavgm.step} | dict.fromkeys(ROBUST, fedavg.step)
+
+def strategy_for(settings: StrategySpec) -> Strategy:
+    return STRATEGIES[settings.name](settings)

@@ -5,16 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from fedchain.aggregation.checkpoint import Checkpoint
-from fedchain.api.task import StrategySpec
+from fedchain.aggregation.encoding import Group
+from fedchain.aggregation.strategies.base import Pace, Strategy
 from fedchain.tensors import Array
 
 DEFAULT_MOMENTUM = 0.7
 
 
-def momentum(settings: StrategySpec) -> float:
-    return DEFAULT_MOMENTUM if settings.momentum is None else settings.momentum
+class FedAvgM(Strategy):
+    @property
+    def momentum(self) -> float:
+        return DEFAULT_MOMENTUM if self.settings.momentum is None else self.settings.momentum
 
-
-def step(checkpoint: Checkpoint, mean: Array, settings: StrategySpec) -> Checkpoint:
-    velocity = np.float32(momentum(settings)) * checkpoint.state.get("velocity", np.float32(0)) + mean
-    return replace(checkpoint, weights=checkpoint.weights + velocity, state={"velocity": velocity})
+    def step(self, checkpoint: Checkpoint, mean: Array, group: Group, pace: Pace) -> Checkpoint:
+        velocity = np.float32(self.momentum) * checkpoint.state.get("velocity", np.float32(0)) + mean
+        return replace(checkpoint, weights=checkpoint.weights + velocity, state={"velocity": velocity})

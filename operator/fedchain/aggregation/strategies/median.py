@@ -4,10 +4,12 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fedchain.aggregation.strategies.robust import Updates
-from fedchain.api.task import StrategySpec
+from fedchain.aggregation.strategies.base import Strategy, Updates
 from fedchain.tensors import Array
 
 
-def combine(updates: Updates, settings: StrategySpec) -> Iterator[Array]:
-    return (np.median(span, axis=0) for span in updates.spans())
+class Median(Strategy):
+    needs_single_updates = True
+
+    def combine(self, updates: Updates) -> Iterator[Array]:
+        return (np.median(span, axis=0) for span in updates.spans())

@@ -4,14 +4,14 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from fedchain.aggregation.strategies.robust import Updates
-from fedchain.api.task import StrategySpec
+from fedchain.aggregation.strategies.base import Strategy, Updates
 from fedchain.tensors import Array
 
-DEFAULT_TRIM = 0.3
 
+class TrimmedMean(Strategy):
+    needs_single_updates = True
 
-def combine(updates: Updates, settings: StrategySpec) -> Iterator[Array]:
-    count = len(updates.examples)
-    cut = int(count * (settings.trim or DEFAULT_TRIM) + 1e-9)
-    return (np.sort(span, axis=0)[cut : count - cut].mean(0) for span in updates.spans())
+    def combine(self, updates: Updates) -> Iterator[Array]:
+        count = len(updates.weights)
+        cut = int(count * (self.settings.trim or 0.3) + 1e-9)
+        return (np.sort(span, axis=0)[cut : count - cut].mean(0) for span in updates.spans())

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from fedchain.aggregation.checkpoint import Card
-from fedchain.aggregation.encoding import Encoding, Group
 from fedchain.api.task import Phase, TaskSpec
 from fedchain.blob import Blob
 from fedchain.data.schema import Schema, name_key
@@ -16,14 +15,12 @@ from fedchain.federation.changes import Changes
 from fedchain.federation.coordinator.admission import Admission, Wait, admit
 from fedchain.federation.coordinator.attendance import Register
 from fedchain.federation.coordinator.evaluation import Published, agreed_schema
+from fedchain.federation.coordinator.referee import Referee
 from fedchain.federation.coordinator.steps import Ballot, Collection, KeyRequest
 from fedchain.identity.envelope import wrap
-from fedchain.learning.recipe import recipe_for
 from fedchain.learning.scores import Figures
 from fedchain.store.base import Store
-from fedchain_chaincode.records import Handover, Member, Receipt, Round, SignedHandover, Standing, Submission, Task
-
-_MOST_REJECTIONS = 2
+from fedchain_chaincode.records import Handover, Member, Receipt, SignedHandover, Standing, Submission, Task
 
 
 @dataclass(frozen=True)
@@ -31,6 +28,7 @@ class Started:
     task: Task
     offer: m.Offer
     card: Card
+    referee: Referee
 
     @cached_property
     def digests(self) -> tuple[str, str]:
@@ -59,8 +57,8 @@ class Board:
     standing: Standing | None = None
     members: dict[str, Member] = field(default_factory=dict)
     receipts: dict[str, Receipt] = field(default_factory=dict)
-    rejections: dict[str, dict[int, str]] = field(default_factory=dict)
-    """Why each hospital's updates were rejected, by round, since its last good one."""
+    submissions: dict[str, Submission] = field(default_factory=dict)
+    """Of the open round, by zone."""
     missing: set[str] = field(default_factory=set)
     """Given up on, until they report again."""
     handovers: list[Handover] = field(default_factory=list)
@@ -103,10 +101,7 @@ class Board:
 
     def note(self, submission: Submission) -> None:
         self.receipts |= {each.receipt.hospital: each.receipt for each in submission.receipts}
-        for name in submission.accepted():
-            self.rejections.pop(name, None)
-        for name, reason in submission.rejected.items():
-            self.rejections.setdefault(name, {})[submission.round] = reason
+        self.submissions[submission.zone] = submission
 
     def note_handovers(self, recorded: Iterable[SignedHandover]) -> None:
         self.handovers, self.envelopes = [each.handover for each in recorded], {}
@@ -179,10 +174,7 @@ class Board:
         if isinstance(evaluation := self.evaluation(), Wait):
             return evaluation
         _, schema = evaluation
-        classes = schema.classes if schema else self.spec.classes
-        return m.Offer(
-            task=self.uid, name=self.declared.name, spec=self.spec, recipe=recipe_for(self.spec), classes=classes
-        ), schema
+        return m.Offer.of(self.uid, self.declared.name, self.spec, len(self.declared.hospitals), schema), schema
 
     def admission(self, offer: m.Offer, schema: Schema | None) -> Admission:
         digest = self.started.digests[0] if self.started else offer.digest()
@@ -197,9 +189,8 @@ class Board:
         admission = admit(
             self.declared.hospitals, {name: heard[name] for name in heard.keys() & placed}, members, schema
         )
-        for name, reasons in self.rejections.items():
-            if len(reasons) >= _MOST_REJECTIONS:
-                admission.bar(name, f"{len(reasons)} of its updates in a row were rejected, as {reasons[max(reasons)]}")
+        for name, reason in self.started.referee.barred.items() if self.started else ():
+            admission.bar(name, reason)
         return admission
 
     def admitted(self) -> Admission:
@@ -217,34 +208,6 @@ class Board:
     def is_hopeless(self) -> bool:
         gone = sum(decline.final for decline in self.admitted().declined.values())
         return bool(gone) and len(self.declared.hospitals) - gone < self.needed
-
-    def assignment(self, current: Round) -> m.Assignment:
-        assert self.started
-        task, spec, size = self.started.task, self.spec, self.started.card.size
-        sizes = [self.members[hospital].examples for hospital in current.hospitals]
-        encoding = Encoding(
-            task=self.uid,
-            round=current.number,
-            scheme=spec.encryption.scheme,
-            key=self.handovers[0].key if self.handovers else None,
-            size=size,
-            hospitals=len(current.hospitals),
-            largest=max(sizes),
-            reach=self.started.offer.recipe.reach(current.number, spec, size),
-            compression=spec.compression,
-        )
-        measures = task.pool and task.weights.improvement and not spec.encryption.is_on
-        return m.Assignment(
-            checkpoint=current.checkpoint,
-            encoding=encoding,
-            examples=sum(sizes),
-            measure_on=task.validation_set if measures else None,
-        )
-
-    def group(self, current: Round) -> Group:
-        assert current.total
-        members = current.total.members
-        return Group(members=len(members), examples=sum(self.members[name].examples for name in members))
 
     def common_view(self) -> m.HospitalView:
         proposal, keys = self.proposal(), None
@@ -264,6 +227,8 @@ class Board:
         return m.Own(
             report=self.heard[hospital].digest_of_report if hospital in self.heard else None,
             steps=self.receipts[hospital].steps if hospital in self.receipts else 0,
+            counted=self.started.referee.counted.get(hospital, 0) if self.started else 0,
+            is_suspected=bool(self.started and self.started.referee.is_suspect(hospital)),
             envelopes=self.envelopes.get(hospital, []),
             wrap_for=self.key_request.readers if self.key_request and self.key_request.sender == hospital else None,
             closes=bool(self.ballot and hospital in self.ballot.members),
@@ -302,6 +267,8 @@ class Board:
             return progress.model_copy(update={"needs_evaluation": isinstance(self.evaluation(), Wait)})
         classes = self.started.card.data.classes
         spent = [float(receipt.spend.epsilon) for receipt in self.receipts.values() if receipt.spend]
+        if self.standing.test and self.standing.test.noised:
+            spent.append(self.spec.privacy.epsilon)
         return progress.model_copy(
             update={
                 "round": self.standing.closed,

@@ -1,5 +1,6 @@
 """A round's second step: wait for the zones' sums, and go on without hospitals that are lost."""
 
+import math
 import time
 
 from fedchain.aggregation.carriers import carrier_for
@@ -10,6 +11,7 @@ from fedchain.federation.coordinator.admission import Wait
 from fedchain.federation.coordinator.board import Board
 from fedchain.federation.coordinator.keys import ask_for_envelopes, await_key, no_key
 from fedchain.federation.coordinator.steps import Collection
+from fedchain.federation.coordinator.terms import assignment_of
 from fedchain.federation.coordinator.vigil import Vigil
 from fedchain.ledger.base import Ledger
 from fedchain_chaincode.queries import FindSubmission
@@ -23,7 +25,7 @@ async def collect(board: Board, ledger: Ledger, current: Round) -> Collection | 
     encrypted = board.spec.encryption.is_on
     if encrypted and not await await_key(board, current.hospitals):
         return Discard("no hospital made the task's key")
-    assignment = board.assignment(current)
+    assignment = assignment_of(board, current)
     collection = board.collection = Collection(
         current, assignment, gathering_for(carrier_for(assignment.encoding), board.spec.strategy)
     )
@@ -40,6 +42,10 @@ async def collect(board: Board, ledger: Ledger, current: Round) -> Collection | 
             collection.dropped |= lost
             dropped_at = time.monotonic()
             board.mark_missing(lost)
+            board.changes.notify()
+        if busy := _still_training(board, collection):
+            collection.dropped |= busy
+            dropped_at = time.monotonic()
             board.changes.notify()
         if collection.dropped and time.monotonic() - dropped_at > _DELIVERY_SECONDS:
             await _drop_unrebuildable_zones(board, ledger, collection)
@@ -66,6 +72,16 @@ def _lost(board: Board, vigil: Vigil, collection: Collection, complete_since: di
         complete_since[zone] = now if zone in unfinished else complete_since.get(zone, now)
     failing = {name for name, zone in awaited.items() if now - complete_since[zone] > _DELIVERY_SECONDS}
     return moved | vigil.lost(lacking | failing)
+
+
+def _still_training(board: Board, collection: Collection) -> set[str]:
+    """Once an asynchronous round's buffer is full, those whose updates can wait for a later one."""
+    if not (asynchronous := board.spec.asynchronous):
+        return set()
+    awaited, picked = collection.awaited(), len(collection.round.hospitals)
+    lacking = {name for name in awaited if not board.has_delivered(name, collection.round.number)}
+    buffer = max(board.needed, asynchronous.buffer or math.ceil(0.75 * picked))
+    return lacking if len(collection.present()) + len(awaited) - len(lacking) >= buffer else set()
 
 
 def _shortfall(board: Board, collection: Collection, lost: set[str]) -> Wait | None:

@@ -73,7 +73,7 @@ def take_closing(board: Board, signed: SignedClosing) -> None:
         return
     # A hospital that is called to the jury late sends the same closing again, with its score.
     if (earlier := ballot.closings.get(closing.hospital)) and earlier.closing != closing.model_copy(
-        update={"validation": None}
+        update={"validation": None, "effect": None}
     ):
         return
     assignment = ballot.opening.assignment
@@ -83,7 +83,7 @@ def take_closing(board: Board, signed: SignedClosing) -> None:
     )
     if closing.verdict == "Committed":
         score, is_juror = closing.validation, closing.hospital in ballot.opening.jury
-        sound = closing.model and (not score or (is_juror and score.is_exact(board.classes)))
+        sound = closing.model and (is_juror and score.is_exact(board.classes) if score else not closing.effect)
     else:
         sound = closing.checkpoint == assignment.checkpoint and not closing.validation
     require(sound and closing.round == assignment.number, "the closing does not fit the round")

@@ -7,12 +7,17 @@ from collections.abc import Sequence
 from fedchain.aggregation.carriers import carrier_for
 from fedchain.aggregation.checkpoint import Checkpoint, Stamp
 from fedchain.aggregation.closing import Discard, close_round
+from fedchain.aggregation.strategies import strategy_for
+from fedchain.aggregation.weights import weight_cap
 from fedchain.blob import Blob
 from fedchain.data.examples import Examples
+from fedchain.errors import listing
 from fedchain.federation.coordinator.board import Board
 from fedchain.federation.coordinator.collecting import collect
 from fedchain.federation.coordinator.ending import Ending, end_task
+from fedchain.federation.coordinator.referee import FOUND_BY_SEARCH
 from fedchain.federation.coordinator.retention import release_rounds
+from fedchain.federation.coordinator.terms import assignment_of, group_of
 from fedchain.federation.coordinator.testing import held_out_score, testings
 from fedchain.federation.coordinator.voting import close_by_vote
 from fedchain.learning.network import Scorer
@@ -25,7 +30,9 @@ from fedchain_chaincode.transactions import EvaluateAndAggregate, FixTotal, Open
 
 _RELEASE_EVERY = 5
 # A discarded round costs its hospitals as much privacy as any other.
-_MOST_DISCARDS = 5
+_MOST_DISCARDS = 8
+# As a share of the rounds.
+_LATEST_RESTART = 0.6
 
 Closed = tuple[Outcome, Blob | None] | Discard
 
@@ -39,6 +46,7 @@ class Rounds:
         assert board.started
         self._board, self._ledger, self._store = board, ledger, store
         self._task, self._spec, self._card = board.started.task, board.spec, board.started.card
+        self._offer, self._referee = board.started.offer, board.started.referee
         self._validation: Scorer | None = None
         self._spent: list[Round] = []
         self._releasing: asyncio.Task[None] | None = None
@@ -65,7 +73,7 @@ class Rounds:
                 self._releasing.cancel()
         standing = self._standing
         self._board.clear_round()
-        if not standing.committed:
+        if standing.checkpoint == self._task.initial_checkpoint:
             return await self._finish("Failed", f"every round was discarded: {await self._last_reason()}")
         reason = f"{standing.committed} of {standing.closed} rounds were committed"
         if standing.has_reached_target(self._task):
@@ -93,18 +101,31 @@ class Rounds:
 
     async def _open(self, number: int) -> Round:
         board = self._board
-        while (wait := board.shortfall(admission := board.admitted())) or board.declared.spec.suspend:
+        while True:
+            used_up = {name for name, turns in self._referee.turns.items() if turns >= self._offer.turns}
+            admission = board.admitted().without(used_up)
+            if not (wait := board.shortfall(admission)) and not board.declared.spec.suspend:
+                break
             if board.is_hopeless():
                 raise Hopeless(admission.reasons())
+            if used_up and len(board.declared.hospitals) - len(used_up) < board.needed:
+                raise Hopeless("too many hospitals have taken all the turns that their noise was set for")
             board.clear_round()
             board.show(wait)
             await board.changes.wait()
-        hospitals = {hospital: board.zones[hospital] for hospital in admission.accepted}
-        newcomers = [member for hospital, member in admission.accepted.items() if hospital not in board.members]
-        opened = await self._ledger.call(
-            OpenRound(task=board.uid, number=number, hospitals=hospitals, newcomers=newcomers)
+        picked = {name: admission.accepted[name] for name in self._referee.pick(admission.accepted, number)}
+        hospitals = {hospital: board.zones[hospital] for hospital in picked}
+        newcomers = [member for hospital, member in picked.items() if hospital not in board.members]
+        cap = (
+            None
+            if self._spec.screening.trust_counts
+            else weight_cap(each.examples for each in admission.accepted.values())
         )
-        board.members |= admission.accepted
+        opened = await self._ledger.call(
+            OpenRound(task=board.uid, number=number, hospitals=hospitals, newcomers=newcomers, cap=cap)
+        )
+        board.members |= picked
+        board.submissions = {}
         return opened
 
     async def _fix(self, current: Round) -> tuple[Round, Blob] | Discard:
@@ -118,31 +139,49 @@ class Rounds:
 
     async def _close(self, current: Round, total: Blob) -> Closed:
         board = self._board
-        carrier, group = carrier_for(board.assignment(current).encoding), board.group(current)
+        assignment, group = assignment_of(board, current), group_of(board, current)
+        carrier, strategy = carrier_for(assignment.encoding), strategy_for(self._spec.strategy)
         start = await board.checkpoint(self._store)
 
         def close() -> Closed:
-            closed = close_round(Checkpoint.unpack(start.read()), total, group, carrier, self._spec.strategy)
+            closed = close_round(Checkpoint.unpack(start.read()), total, group, carrier, strategy, assignment.pace)
             if isinstance(closed, Discard):
                 return closed
-            content = Blob(closed.pack(Stamp(task=current.task, round=current.number)))
-            validation = self._validation.score(closed.weights) if self._validation else None
+            content = Blob(closed.checkpoint.pack(Stamp(task=current.task, round=current.number)))
+            validation = self._validation.score(closed.checkpoint.weights) if self._validation else None
             return Outcome(verdict="Committed", checkpoint=cid_of(content), validation=validation), content
 
         return await asyncio.to_thread(close)
+
+    def _judged(self, current: Round, outcome: Outcome) -> Outcome:
+        """What a hospital did to an encrypted model before it was found cannot be undone, so training starts over."""
+        barred = self._referee.judge(current, outcome, list(self._board.submissions.values()), self._board.members)
+        is_spoilt = any(name in self._referee.counted and why == FOUND_BY_SEARCH for name, why in barred.items())
+        if is_spoilt and current.number <= _LATEST_RESTART * self._task.rounds:
+            reason = f"training starts again, without {listing(barred)}"
+            return Outcome(
+                verdict="Discarded",
+                checkpoint=self._task.initial_checkpoint,
+                reason=reason,
+                effect=outcome.effect,
+                barred=barred,
+            )
+        return outcome.model_copy(update={"barred": barred})
 
     async def _commit(self, current: Round, closed: Closed, began: float) -> None:
         board = self._board
         if isinstance(closed, Discard):
             closed = Outcome(verdict="Discarded", checkpoint=current.checkpoint, reason=closed.reason), None
         outcome, content = closed
-        if content:
+        outcome = self._judged(current, outcome)
+        if content and outcome.verdict == "Committed":
             await asyncio.to_thread(self._store.put, content)
             board.cached = outcome.checkpoint, content
         outcome = outcome.model_copy(update={"milliseconds": round(1000 * (time.monotonic() - began))})
         board.standing = await self._ledger.call(
             EvaluateAndAggregate(task=current.task, number=current.number, outcome=outcome)
         )
+        self._referee.barred |= outcome.barred
         board.changes.notify()
         self._release(current.model_copy(update={"outcome": outcome}))
 

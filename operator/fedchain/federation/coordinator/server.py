@@ -156,6 +156,7 @@ class Coordinator:
 
     async def _attend(self, edge: Identity, attendance: m.Attendance) -> m.Nothing:
         self._register.note(edge.name, attendance)
+        self._arrivals.notify()
         return m.Nothing()
 
     async def _publish(self, _: Identity, publication: m.Publication, body: Body) -> m.Nothing:

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections import defaultdict
 from datetime import UTC, datetime
 
 from fedchain.aggregation.checkpoint import Checkpoint, Stamp
@@ -12,12 +13,13 @@ from fedchain.data.schema import ECG_CLASSES, Schema
 from fedchain.federation.coordinator.admission import Wait
 from fedchain.federation.coordinator.board import Board, Started
 from fedchain.federation.coordinator.evaluation import card_for
+from fedchain.federation.coordinator.referee import Referee
 from fedchain.federation.messages import Offer
 from fedchain.learning.network import initial_checkpoint
 from fedchain.ledger.base import Ledger
 from fedchain.store.base import Store
-from fedchain_chaincode.queries import FindTask, GetStanding, ListHandovers, ListMembers, ListSubmissions
-from fedchain_chaincode.records import MILLION, Task, Weights
+from fedchain_chaincode.queries import FindTask, GetStanding, ListHandovers, ListMembers, ListRounds, ListSubmissions
+from fedchain_chaincode.records import MILLION, Submission, Task, Weights
 from fedchain_chaincode.transactions import CreateTrainingTask
 
 # Once enough have accepted, how long the first round waits for the rest. Later ones join at a later round.
@@ -29,12 +31,27 @@ async def load(board: Board, ledger: Ledger, store: Store) -> None:
         initial = await asyncio.to_thread(lambda: Checkpoint.unpack(store.get(task.initial_checkpoint).read()))
         standing = await ledger.call(GetStanding(task=board.uid))
         board.members = {member.hospital: member for member in await ledger.all(ListMembers(task=board.uid))}
-        for submission in await ledger.all(ListSubmissions(task=board.uid)):
-            board.note(submission)
         board.note_handovers(await ledger.all(ListHandovers(task=board.uid)))
-        board.started, board.standing = Started(task, Offer.model_validate_json(task.terms), initial.card), standing
+        offer = Offer.model_validate_json(task.terms)
+        referee = await _referee(board, ledger, Referee(offer.spec, task.quorum))
+        board.started, board.standing = Started(task, offer, initial.card, referee), standing
     board.loaded = True
     board.changes.notify()
+
+
+async def _referee(board: Board, ledger: Ledger, referee: Referee) -> Referee:
+    """Shown every closed round again."""
+    by_round: dict[int, list[Submission]] = defaultdict(list)
+    for submission in await ledger.all(ListSubmissions(task=board.uid)):
+        by_round[submission.round].append(submission)
+    for each in await ledger.all(ListRounds(task=board.uid)):
+        board.submissions = {}
+        for submission in by_round[each.number]:
+            board.note(submission)
+        if each.outcome:
+            referee.judge(each, each.outcome, by_round[each.number], board.members)
+            referee.barred |= each.outcome.barred
+    return referee
 
 
 async def start(board: Board, ledger: Ledger, store: Store) -> None:
@@ -59,6 +76,7 @@ async def start(board: Board, ledger: Ledger, store: Store) -> None:
         quorum=offer.spec.needed_in_a_round(selected),
         min_group=offer.spec.encryption.min_group if offer.spec.encryption.is_on else None,
         classes=schema.classes,
+        max_staleness=offer.spec.asynchronous.max_staleness if offer.spec.asynchronous else 0,
         initial_checkpoint=await asyncio.to_thread(store_initial),
         target_accuracy=max(1, round(target * MILLION)) if target else None,
         pool=rewards.pool if rewards else 0,

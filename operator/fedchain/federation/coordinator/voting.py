@@ -3,15 +3,17 @@
 import secrets
 from collections import defaultdict
 
+from fedchain.aggregation import screening
 from fedchain.aggregation.closing import Discard
 from fedchain.blob import Blob
 from fedchain.errors import listing
 from fedchain.federation.coordinator.admission import Wait
 from fedchain.federation.coordinator.board import Board
 from fedchain.federation.coordinator.steps import Ballot
+from fedchain.federation.coordinator.terms import assignment_of, group_of
 from fedchain.federation.coordinator.vigil import Vigil
 from fedchain.federation.messages import Opening
-from fedchain_chaincode.records import Conclusion, Outcome, Round, SignedClosing, median_score
+from fedchain_chaincode.records import Conclusion, Effect, Outcome, Round, SignedClosing, median_score
 
 
 async def close_by_vote(board: Board, current: Round, total: Blob) -> tuple[Outcome, Blob | None] | Discard:
@@ -19,9 +21,9 @@ async def close_by_vote(board: Board, current: Round, total: Blob) -> tuple[Outc
     assert board.started and current.total
     members, vigil = set(current.total.members), Vigil(board)
     opening = Opening(
-        assignment=board.assignment(current),
+        assignment=assignment_of(board, current),
         total=current.total.cid,
-        group=board.group(current),
+        group=group_of(board, current),
         score_on=board.started.task.validation_set,
         jury=vigil.jury(members, current.number) if board.started.task.validation_set else [],
         uploader=vigil.pick(members, current.number),
@@ -45,13 +47,17 @@ async def close_by_vote(board: Board, current: Round, total: Blob) -> tuple[Outc
     if opening.jury and agreed[0].closing.verdict == "Committed":
         await _hear_jury(board, ballot)
     conclusion, sealed = agreed[0].closing, None
+    effect = _effect(_leading(ballot)) if conclusion.verdict == "Committed" else screening.GARBAGE
+    if conclusion.verdict == "Committed" and effect and screening.is_harmful(effect):
+        reason = "the total harms the model on the validation set"
+        return Outcome(verdict="Discarded", checkpoint=current.checkpoint, reason=reason, effect=effect), None
     if conclusion.verdict == "Committed" and not (
         sealed := await _sealed_checkpoint(board, ballot, conclusion.checkpoint)
     ):
         return Discard("no member sent the checkpoint that the majority signed")
     agreed = _leading(ballot)
     validation = median_score(each.closing.validation for each in agreed)
-    return Outcome(**dict(conclusion.conclusion()), validation=validation, closings=agreed), sealed
+    return Outcome(**dict(conclusion.conclusion()), validation=validation, closings=agreed, effect=effect), sealed
 
 
 def _leading(ballot: Ballot) -> list[SignedClosing]:
@@ -59,6 +65,12 @@ def _leading(ballot: Ballot) -> list[SignedClosing]:
     for _, signed in sorted(ballot.closings.items()):
         sides[signed.closing.conclusion()].append(signed)
     return max(sides.values(), key=len, default=[])
+
+
+def _effect(agreed: list[SignedClosing]) -> Effect | None:
+    """The upper median of at least two, so that one juror cannot have a total discarded."""
+    ranked = sorted(filter(None, (each.closing.effect for each in agreed)), key=screening.merit)
+    return ranked[len(ranked) // 2] if len(ranked) > 1 else None
 
 
 async def _hear_jury(board: Board, ballot: Ballot) -> None:

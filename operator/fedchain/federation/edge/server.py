@@ -3,9 +3,8 @@
 import asyncio
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
 from fedchain.api.task import StrategySpec
@@ -13,8 +12,9 @@ from fedchain.blob import Blob
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
 from fedchain.federation.changes import Changes, together
-from fedchain.federation.edge.collector import Collector, Measure
+from fedchain.federation.edge.collector import Collector
 from fedchain.federation.edge.contents import Contents
+from fedchain.federation.edge.inspector import Inspector
 from fedchain.federation.records import open_fabric
 from fedchain.federation.settings import EdgeSettings
 from fedchain.federation.transport import Body, Client, Server, TooLarge, persist
@@ -51,6 +51,8 @@ class Edge:
         self._contents = Contents(coordinator)
         self._followers: Counter[tuple[str, str]] = Counter()
         self._gauges: dict[str, Gauge] = {}
+        self._urgent = asyncio.Event()
+        """Set when the coordinator may be waiting to hear of a delivery."""
         self._loading = asyncio.Lock()
 
     def server(self) -> Server:
@@ -77,7 +79,9 @@ class Edge:
             attendance = m.Attendance(tasks={uid: self._presence(uid, task) for uid, task in self._view.tasks.items()})
             if attendance != told:
                 await self._coordinator.call(protocol.ATTEND, told := attendance)
-            await asyncio.sleep(_ATTENDANCE_SECONDS)
+            with suppress(TimeoutError):
+                await asyncio.wait_for(self._urgent.wait(), _ATTENDANCE_SECONDS)
+            self._urgent.clear()
 
     def _presence(self, uid: str, task: m.ZoneTask) -> m.Presence:
         connected = frozenset(name for name in task.own if self._followers[uid, name])
@@ -114,7 +118,7 @@ class Edge:
         if recorded.sum != offered.sum:
             # An earlier edge recorded this round. Its choice of updates stands, so gather just those again.
             members = [collector.members[name] for name in recorded.accepted() if name in collector.members]
-            self._collectors[uid] = Collector(collector.assignment, members, collector.strategy)
+            self._collectors[uid] = Collector(collector.assignment, members, collector.strategy, is_repeat=True)
             self._changes.notify()
             raise Refused(f"round {offered.round} was recorded with other updates; collecting those")
         await self._coordinator.upload(protocol.SEND_SUM, m.AboutRound(task=uid, round=offered.round), encoded)
@@ -175,31 +179,40 @@ class Edge:
         self._require_own(caller, content.task, caller.name)
         return await self._contents.get(content)
 
-    async def _measure(self, collector: Collector) -> Measure | None:
-        uid, assignment = collector.task, collector.assignment
-        if not assignment.measure_on:
+    async def _inspector(self, collector: Collector) -> Inspector | None:
+        uid, assignment, encoding = collector.task, collector.assignment, collector.assignment.encoding
+        if collector.is_repeat or encoding.scheme != "None" or not (assignment.screen or assignment.measure_on):
             return None
+        if not (assignment.measure_on or encoding.compression.bits):
+            return Inspector(assignment, None, None)
         checkpoint = await self._contents.get(m.Content(task=uid, cid=assignment.checkpoint))
         async with self._loading:
-            if uid not in self._gauges:
+            if assignment.measure_on and uid not in self._gauges:
                 validation = await self._contents.get(m.Content(task=uid, cid=assignment.measure_on))
                 gauge = await asyncio.to_thread(_new_gauge, checkpoint, validation)
                 self._gauges[uid] = gauge
-            return partial(self._gauges[uid].improvement, checkpoint, collector.carrier, assignment.examples)
+            return Inspector(assignment, checkpoint, self._gauges.get(uid))
+
+    def _collecting(self, about: m.AboutRound) -> Collector:
+        if not (collector := self._collectors.get(about.task)) or not collector.takes(about.round):
+            raise Refused(f"round {about.round} is not collecting")
+        return collector
 
     async def _take_update(self, caller: Identity, about: m.AboutRound, body: Body) -> m.Nothing:
         self._require_own(caller, about.task, caller.name)
-        collector = self._collectors.get(about.task)
-        if not collector or collector.assignment.number != about.round:
-            raise Refused(f"round {about.round} is not collecting")
         try:
-            upload: Blob | None = await body.take(collector.carrier.max_bytes)
+            upload: Blob | None = await body.take(self._collecting(about).carrier.max_bytes)
         except TooLarge:
             upload = None
-        signed = await body.trailer(SignedReceipt)
-        collector.check(caller.name, signed)
+        signed, collector = await body.trailer(SignedReceipt), self._collecting(about)
+        own = self._require_own(caller, about.task, caller.name).own[caller.name]
+        collector.check(caller.name, signed, own)
         # Once begun, adding runs to its end even if the hospital hangs up.
-        await asyncio.shield(collector.add(signed, upload, await self._measure(collector)))
+        await asyncio.shield(collector.add(signed, upload, await self._inspector(collector), own.is_suspected))
+        if (
+            offer := self._view.tasks[about.task].common.offer if about.task in self._view.tasks else None
+        ) and offer.spec.asynchronous:
+            self._urgent.set()
         return m.Nothing()
 
     async def _relay_key(self, caller: Identity, signed: SignedHandover, body: Body) -> m.Nothing:

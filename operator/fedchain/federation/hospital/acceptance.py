@@ -17,8 +17,8 @@ from fedchain.learning.recipe import require_fit
 from fedchain.learning.trainer import groups_of
 from fedchain.randomness import KEY_BITS
 
-# Below this, the noise outweighs all that the data could do.
-_LEAST_SIGNAL = 3
+# Below the first, the noise outweighs all that the data could do. Below the second, a model learns little.
+_LEAST_SIGNAL, _SCANT_SIGNAL = 3, 15
 
 
 def with_task_classes(examples: Examples, offer: Offer, discreet: bool) -> Examples:
@@ -42,12 +42,12 @@ def _protected_unit(dataset: Dataset, examples: Examples, privacy: Privacy) -> U
     return privacy.unit
 
 
-def too_few(offer: Offer, examples: Examples, spending: Spending) -> str | None:
+def too_few(offer: Offer, examples: Examples, spending: Spending, least: float = _SCANT_SIGNAL) -> str | None:
     """From public counts alone."""
     privacy, count = offer.spec.privacy, len(groups_of(examples.records, offer.spec.privacy))
-    if not spending.mechanism or (signal := spending.mechanism.signal(count, spending.planned_steps)) >= _LEAST_SIGNAL:
+    if not spending.mechanism or (signal := spending.mechanism.signal(count, spending.planned_steps)) >= least:
         return None
-    noun, growth = f"{privacy.unit.lower()}s", _LEAST_SIGNAL / signal
+    noun, growth = f"{privacy.unit.lower()}s", _SCANT_SIGNAL / signal
     enough = gaussian_epsilon(1.1 * growth * gaussian_mu(privacy.epsilon, privacy.delta), privacy.delta)
     choices = [
         f"raise privacy.epsilon to at least {enough:.2g}",
@@ -56,7 +56,8 @@ def too_few(offer: Offer, examples: Examples, spending: Spending) -> str | None:
     ]
     if privacy.unit == "Patient" and len(examples) > count:
         choices.append("protect only single examples, with privacy.unit: Example")
-    return f"{count} {noun} are too few to learn anything at ε = {privacy.epsilon:g}: {', or '.join(choices)}"
+    amount = "anything" if signal < _LEAST_SIGNAL else "much"
+    return f"{count} {noun} are too few to learn {amount} at ε = {privacy.epsilon:g}: {', or '.join(choices)}"
 
 
 def plan(
@@ -65,8 +66,8 @@ def plan(
     """What the task would spend, or the reason to decline it. Datasets may share patients, so all of theirs bind."""
     privacy = offer.spec.privacy
     unit = _protected_unit(dataset, examples, privacy) if dataset.budget and privacy.enabled else None
-    rate = offer.recipe.sample_rate(len(groups_of(examples.records, privacy)))
-    steps, scores = offer.spec.rounds * offer.recipe.local_steps, privacy.enabled and not offer.spec.evaluation
+    rate = offer.recipe.sample_rate(groups := len(groups_of(examples.records, privacy)))
+    steps, scores = offer.turns * offer.recipe.steps_for(groups), privacy.enabled and not offer.spec.evaluation
     spending = Spending(
         name=offer.name,
         trial=dataset.trial,
@@ -80,7 +81,11 @@ def plan(
     )
     spending = budget.fitted(spending, privacy, datasets, others)
     # Trial data has no budget to waste, so it only warns.
-    if dataset.budget and not privacy.even_with_few_patients and (words := too_few(offer, examples, spending)):
+    if (
+        dataset.budget
+        and not privacy.even_with_few_patients
+        and (words := too_few(offer, examples, spending, _LEAST_SIGNAL))
+    ):
         raise FedChainError(f"{words}, or set privacy.evenWithFewPatients")
     return spending
 

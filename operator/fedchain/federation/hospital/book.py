@@ -56,6 +56,7 @@ class Book:
             raise Unreconciled("is missing")
         with self._reading():
             self._database = open_database(folder / FILE, _TABLES, FORMAT_VERSION)
+        self._inode = (folder / FILE).stat().st_ino
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
@@ -75,6 +76,9 @@ class Book:
     def transaction(self) -> Iterator[sqlite3.Connection]:
         with self._reading(), transaction(self._database):
             yield self._database
+        # After the commit: either reconciling has seen this write, or nothing that depends on it is released.
+        if not (self._folder / FILE).exists() or (self._folder / FILE).stat().st_ino != self._inode:
+            raise Unreconciled("has been replaced while the task ran")
 
     def rows(self, statement: str, *values: object) -> Iterator[Any]:
         with self._reading():
@@ -107,14 +111,15 @@ class Book:
         with self._reading():
             self._database.execute("REPLACE INTO spendings VALUES (?, ?, ?)", (uid, text, _checksum(uid, text)))
 
-    def release(self, uids: Iterable[str]) -> None:
-        """Give back what these tasks have not used, and forget their saved updates."""
+    def release(self, uids: Iterable[str], for_good: bool = False) -> None:
+        """Give back what these tasks have not used. One that may go on still needs its saved update."""
         with self.transaction() as database:
             spendings = self.spendings()
             for uid in spendings.keys() & set(uids):
                 if spendings[uid].reserved:
                     self.write(uid, spendings[uid].model_copy(update={"reserved": False}))
-                database.execute("DELETE FROM parts WHERE uid = ?", (uid,))
+                if for_good:
+                    database.execute("DELETE FROM parts WHERE uid = ?", (uid,))
 
     def note_datasets(self, datasets: Sequence[Dataset]) -> None:
         """So that the balances can be shown without a manifest."""

@@ -10,11 +10,13 @@ from fedchain.api.base import Model
 from fedchain.api.hospital import Balance, Dataset
 from fedchain.api.privacy import Limit, Privacy, Unit
 from fedchain.errors import FedChainError
-from fedchain.learning.accounting import Mechanism
+from fedchain.learning.accounting import Mechanism, composed_epsilon
 from fedchain.learning.meter import Meter
 
 # How far past its price a task's cost may go before the hospital adds noise instead.
 _MOST_OVER_PRICE = 1.25
+# A share of what is left that is not worth any noise.
+_SLIGHT = 0.01
 
 
 class Spending(Model):
@@ -75,16 +77,33 @@ class Pool:
     def is_replaced(self, spending: Spending) -> bool:
         return spending.unit == "Patient" and self.unit == "Example"
 
-    def _cost(self, spending: Spending, whole: bool) -> float:
+    def _run(self, spending: Spending, whole: bool) -> tuple[Mechanism, int]:
+        """Held-out patients are not trained on, so they bear the score instead of the steps. This is the costlier."""
         assert spending.mechanism
+        runs = [(spending.mechanism, spending.planned_steps if whole else spending.steps)]
+        if spending.score_noise and (whole or spending.scored):
+            runs.append((Mechanism(spending.score_noise, 1.0), 1))
+        return max(runs, key=lambda run: self.meter.cost(run[0], run[1], False))
+
+    def _cost(self, spending: Spending, whole: bool) -> float:
         if spending.unit == "Example" and self.unit == "Patient":
             return math.inf if whole or spending.has_released else 0
-        replaced = self.is_replaced(spending)
-        training = self.meter.cost(spending.mechanism, spending.planned_steps if whole else spending.steps, replaced)
-        if not spending.score_noise or not (whole or spending.scored):
-            return training
-        # Held-out patients are not trained on, so they bear the score instead of the steps.
-        return max(training, self.meter.cost(Mechanism(spending.score_noise, 1.0), 1, replaced))
+        mechanism, steps = self._run(spending, whole)
+        return self.meter.cost(mechanism, steps, self.is_replaced(spending))
+
+    def _shown(self, spendings: Sequence[Spending], with_reserved: bool) -> float:
+        """The filter's one order can make little noise on many patients look cheaper than it is at its own."""
+        if math.isinf(used := self.used(spendings, with_reserved)):
+            return self.limit.epsilon
+        runs = [
+            (self._cohort(each), self._run(each, with_reserved and each.reserved))
+            for each in filter(self.bears, spendings)
+        ]
+        composed = (
+            composed_epsilon([run for own, run in runs if run[1] and own in (None, cohort)], self.limit.delta)
+            for cohort in (None, *self.cohorts)
+        )
+        return float(f"{max(self.meter.epsilon(used), min(self.limit.epsilon, max(composed))):.4g}")
 
     def used(self, spendings: Iterable[Spending], with_reserved: bool, cohort: str | None = None) -> float:
         """By whichever of a cohort's patients, or of all, have borne most."""
@@ -96,18 +115,15 @@ class Pool:
 
     def balance(self, spendings: Sequence[Spending]) -> Balance:
         spent, taken, room = self.used(spendings, False), self.used(spendings, True), self.meter.room
-
-        def shown(amount: float) -> float:
-            return float(f"{self.meter.epsilon(amount):.4g}") if math.isfinite(amount) else self.limit.epsilon
-
+        shown = self._shown(spendings, False)
         return Balance(
             dataset=self.dataset.name,
             allowance=self.is_allowance,
             unit=self.unit,
             epsilon=self.limit.epsilon,
             delta=self.limit.delta,
-            spent=shown(spent),
-            reserved=round(shown(taken) - shown(spent), 4),
+            spent=shown,
+            reserved=max(0, round(self._shown(spendings, True) - shown, 4)),
             left=_floor(self.meter.epsilon(room - taken)),
             left_once_released=_floor(self.meter.epsilon(room - spent)),
         )
@@ -162,15 +178,24 @@ def _left(pool: Pool, spending: Spending, others: Sequence[Spending]) -> float:
     return pool.meter.room - used
 
 
-def _refusal(pool: Pool, spending: Spending, privacy: Privacy, others: Sequence[Spending]) -> FedChainError:
-    balance, left = pool.balance(others), _left(pool, spending, others)
-    fitting = _floor(pool.meter.epsilon(left, privacy.delta, pool.is_replaced(spending)))
-    kind = "allowance per example" if pool.is_allowance else "budget"
-    holders = sorted({each.name for each in others if each.reserved and pool.bears(each)})
+def _refusal(
+    spending: Spending, privacy: Privacy, datasets: Sequence[Dataset], others: Sequence[Spending]
+) -> FedChainError:
+    def most(pool: Pool) -> float:
+        return _floor(pool.meter.epsilon(_left(pool, spending, others), privacy.delta, pool.is_replaced(spending)))
+
+    pool = min((each for each in pools(datasets) if each.bears(spending)), key=most)
+    kind, balance = "allowance per example" if pool.is_allowance else "budget", pool.balance(others)
     words = f"the task asks ε = {privacy.epsilon:g}, and the {kind} of {pool.dataset.name} "
-    words += f"has ε = {_floor(pool.meter.epsilon(left)):g} left of {balance.epsilon:g}"
-    words += f" ({balance.reserved:g} is reserved by {', '.join(holders)})" if balance.reserved else ""
-    return FedChainError(f"{words}: {f'a task of up to ε = {fitting:g}' if fitting >= 0.01 else 'no task'} would fit")
+    words += f"has ε = {_floor(pool.meter.epsilon(_left(pool, spending, others))):g} left of {balance.epsilon:g}"
+    if balance.reserved:
+        holders = sorted({each.name for each in others if each.reserved and pool.bears(each)})
+        words += f" ({balance.reserved:g} is reserved by {', '.join(holders)})"
+    if pool.is_replaced(spending):
+        words += ", against which privacy.unit: Patient counts about double"
+    return FedChainError(
+        f"{words}: {f'a task of up to ε = {most(pool):g}' if most(pool) >= 0.01 else 'no task'} would fit"
+    )
 
 
 def fitted(spending: Spending, privacy: Privacy, datasets: Sequence[Dataset], others: Sequence[Spending]) -> Spending:
@@ -181,8 +206,8 @@ def fitted(spending: Spending, privacy: Privacy, datasets: Sequence[Dataset], ot
         assert spending.mechanism
         meter, replaced, left = pool.meter, pool.is_replaced(spending), _left(pool, spending, others)
         if (price := meter.price(privacy.epsilon, privacy.delta, replaced)) > left * (1 + 1e-6):
-            raise _refusal(pool, spending, privacy, others)
-        room = min(left, _MOST_OVER_PRICE * price)
+            raise _refusal(spending, privacy, datasets, others)
+        room = min(left, max(_MOST_OVER_PRICE * price, _SLIGHT * left))
         noises = {"noise": meter.within(spending.mechanism, spending.planned_steps, replaced, room).noise_multiplier}
         if spending.score_noise:
             noises["score_noise"] = meter.within(
@@ -196,4 +221,4 @@ def require_room(spending: Spending, privacy: Privacy, datasets: Sequence[Datase
     """For a task that has trained, and so must keep its noise."""
     for pool in pools(datasets):
         if pool.bears(spending) and pool.used([spending], True) > _left(pool, spending, others) * (1 + 1e-9):
-            raise _refusal(pool, spending, privacy, others)
+            raise _refusal(spending, privacy, datasets, others)

@@ -5,7 +5,7 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from contextlib import closing, suppress
+from contextlib import aclosing, closing, suppress
 from dataclasses import replace
 
 from fedchain.audit.spending import Recorded
@@ -13,6 +13,7 @@ from fedchain.data import formats
 from fedchain.errors import DataError, FedChainError, Unreachable, Withdrawal
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
+from fedchain.federation.changes import newest
 from fedchain.federation.hospital.acceptance import accept, too_few, with_task_classes
 from fedchain.federation.hospital.book import Book, Unreconciled, lock_of
 from fedchain.federation.hospital.duties import Duties
@@ -58,14 +59,16 @@ class Hospital:
     async def serve(self) -> None:
         """Returns when the task has ended."""
         while True:
-            views = self._edge.follow(protocol.FOLLOW_TASK, m.About(task=self._settings.task))
             try:
-                while True:
-                    async with asyncio.timeout(self._patience()):
-                        view = await anext(views)
-                    if view.ended:
-                        return await self._leave()
-                    await self._act(view)
+                async with aclosing(
+                    newest(self._edge.follow(protocol.FOLLOW_TASK, m.About(task=self._settings.task)))
+                ) as views:
+                    while True:
+                        async with asyncio.timeout(self._patience()):
+                            view = await anext(views)
+                        if view.ended:
+                            return await self._leave()
+                        await self._act(view)
             except TimeoutError:
                 # Whatever made the hospital decline may have been put right since.
                 self._report = None
@@ -110,7 +113,7 @@ class Hospital:
     async def _leave(self) -> None:
         with suppress(Unreconciled):
             self._state = self._state or TaskState(Book(self._settings.state), self._settings.task)
-            await asyncio.to_thread(self._state.book.release, [self._settings.task])
+            await asyncio.to_thread(self._state.book.release, [self._settings.task], True)
             await self._state_budgets()
 
     def _public_words(self, error: Exception) -> str:

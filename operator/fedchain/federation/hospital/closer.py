@@ -4,6 +4,8 @@ from dataclasses import dataclass
 
 from fedchain.aggregation.checkpoint import Checkpoint, Stamp
 from fedchain.aggregation.closing import Discard, close_round
+from fedchain.aggregation.screening import effect_of
+from fedchain.aggregation.strategies import strategy_for
 from fedchain.blob import Blob
 from fedchain.federation.hospital.keys import Keyring
 from fedchain.federation.messages import Offer, Opening
@@ -32,11 +34,15 @@ def close(
 ) -> Closed:
     assignment = opening.assignment
     about = {"task": offer.task, "round": assignment.number, "hospital": name, "total": opening.total}
-    following = close_round(start, total, opening.group, keyring.carrier(assignment.encoding), offer.spec.strategy)
-    if isinstance(following, Discard):
-        verdict = {"verdict": "Discarded", "checkpoint": assignment.checkpoint, "reason": following.reason}
+    carrier, noise = keyring.carrier(assignment.encoding), assignment.screen.noise if assignment.screen else None
+    closed = close_round(
+        start, total, opening.group, carrier, strategy_for(offer.spec.strategy), assignment.pace, noise
+    )
+    if isinstance(closed, Discard):
+        verdict = {"verdict": "Discarded", "checkpoint": assignment.checkpoint, "reason": closed.reason}
         return Closed(Closing.model_validate(about | verdict), start, None, bool(scorer))
     assert keyring.key
+    following, judge = closed.checkpoint, scorer if scorer and scorer.can_judge and assignment.screen else None
     content = following.pack(Stamp(task=offer.task, round=assignment.number))
     sealed = keyring.key.seal(content)
     found = {
@@ -44,5 +50,7 @@ def close(
         "checkpoint": cid_of(sealed),
         "model": following.model_digest(),
         "validation": scorer.score(following.weights) if scorer else None,
+        # Of the total alone: momentum would add earlier rounds' part.
+        "effect": effect_of(judge.errors(start.weights), judge.errors(start.weights + closed.mean)) if judge else None,
     }
     return Closed(Closing.model_validate(about | found), following, sealed, bool(scorer))

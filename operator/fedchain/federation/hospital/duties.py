@@ -49,7 +49,7 @@ class Duties:
         if not self._keyring.is_ready:
             return report
         if view.assignment:
-            await self._send_update(view.assignment, keys)
+            await self._send_update(view.assignment, own, keys)
         if view.opening:
             await self._close(view.opening, keys)
         is_asked = view.scoring and (view.scoring.jury is None or self._name in view.scoring.jury)
@@ -82,14 +82,18 @@ class Duties:
             )
         return self._scorers[cid]
 
-    async def _send_update(self, assignment: m.Assignment, keys: m.Keys | None) -> None:
+    async def _send_update(self, assignment: m.Assignment, own: m.Own, keys: m.Keys | None) -> None:
         """The update is encrypted while it is sent. Its receipt comes last, once the ciphertext can be sent again."""
-        participant, carrier = self._participant, self._keyring.carrier(assignment.encoding)
-        start = None if participant.has_trained(assignment) else await self._checkpoint(assignment.checkpoint, keys)
+        participant, saved = self._participant, self._participant.unsent(assignment, own.steps)
+        assignment = saved or assignment
+        carrier, start = (
+            self._keyring.carrier(assignment.encoding),
+            None if saved else await self._checkpoint(assignment.checkpoint, keys),
+        )
         self._closed = None
 
         def chunks() -> Iterator[bytes | SignedReceipt]:
-            codes = participant.train(assignment, start) if start else participant.saved_codes()
+            codes = participant.train(assignment, start, own.counted) if start else participant.saved_codes()
             sent = None if start else participant.saved_ciphertext()
             if sent:
                 yield from sent.chunks()

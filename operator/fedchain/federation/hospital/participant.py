@@ -1,9 +1,13 @@
 """A hospital's work on a task that it has accepted. Everything that depends on records is released from here."""
 
+import hmac
+from dataclasses import replace
+
 import numpy as np
 
 from fedchain.aggregation.checkpoint import Checkpoint
 from fedchain.aggregation.quantising import Quantiser
+from fedchain.aggregation.strategies import strategy_for
 from fedchain.blob import Blob
 from fedchain.data.examples import Examples
 from fedchain.errors import FedChainError
@@ -11,7 +15,7 @@ from fedchain.federation.hospital.state import Account, TaskState
 from fedchain.federation.messages import Assignment, Offer
 from fedchain.learning.noise import noised_confusion
 from fedchain.learning.trainer import Prepared, Sampling, Trainer, groups_of
-from fedchain.randomness import secret_generator
+from fedchain.randomness import KEY_BITS, secret_generator
 from fedchain.tensors import Array
 from fedchain_chaincode.records import Receipt, Spend
 from fedchain_chaincode.world import require
@@ -47,8 +51,19 @@ class Participant:
             )
         return self._trainer
 
-    def has_trained(self, assignment: Assignment) -> bool:
-        return self._account.newest == assignment
+    def unsent(self, assignment: Assignment, recorded_steps: int) -> Assignment | None:
+        """That of its saved update, if this round wants it rather than a new one."""
+        newest, is_recorded = self._account.newest, recorded_steps >= self._account.spending.steps
+        return (
+            newest
+            if newest
+            and (newest.number == assignment.number or (newest.number in assignment.earlier and not is_recorded))
+            else None
+        )
+
+    def _floats(self, name: str) -> Array | None:
+        saved = self._state.part(name)
+        return np.frombuffer(saved.read(), np.float32) if saved else None
 
     def saved_codes(self) -> Array:
         saved = self._state.part("codes")
@@ -70,33 +85,28 @@ class Participant:
         )
         self._save(self._account.model_copy(update={"opened": (number, total)}))
 
-    def train(self, assignment: Assignment, checkpoint: Checkpoint) -> Array:
+    def train(self, assignment: Assignment, checkpoint: Checkpoint, counted: int) -> Array:
         """The codes of the round's one update, which are on disk with their spend before they are returned."""
         account, offer, number, encoding = self._account, self._offer, assignment.number, assignment.encoding
-        require(number > (account.newest.number if account.newest else 0), f"round {number} is past")
+        last, trainer = account.newest.number if account.newest else 0, self._trainer_for(checkpoint)
+        spending = account.spending.model_copy(update={"steps": account.spending.steps + trainer.steps})
+        require(number > last, f"round {number} is past")
         require(number <= offer.spec.rounds, f"the task has only {offer.spec.rounds} rounds")
-        require(len(self._examples) <= encoding.largest, "the round counts fewer examples than this hospital has")
+        require(spending.steps <= spending.planned_steps, "this hospital has taken all the steps that it agreed to")
         require(encoding.size == len(checkpoint.weights), "the round is for a model of another size")
-        saved = self._state.part("residual")
-        owed = np.frombuffer(saved.read(), np.float32) if saved else None
-        moved = self._trainer_for(checkpoint).train(
-            # Starting beyond what it has yet to send keeps a hospital from making the same move twice.
-            checkpoint.weights if owed is None else checkpoint.weights + owed,
-            number,
-            offer.spec.rounds,
-            account.spending.noise,
-            secret_generator() if self._mechanism else self._seeded(number),
+        # A strategy's memory here must match its state in the checkpoint, which moves only with an update that counts.
+        memory = self._floats("offered memory" if counted == last else "memory") if checkpoint.state else None
+        owed = self._floats("residual")
+        # Starting beyond what it has yet to send keeps a hospital from making the same move twice.
+        start = checkpoint if owed is None else replace(checkpoint, weights=checkpoint.weights + owed)
+        random = secret_generator() if self._mechanism else self._seeded(number)
+        update, offered = trainer.round(
+            strategy_for(offer.spec.strategy), start, memory, assignment.pace, spending.noise, random
         )
-        codes, residual = Quantiser(encoding, checkpoint.scales).codes(moved, len(self._examples), owed)
-        spending = account.spending.model_copy(update={"steps": account.spending.steps + offer.recipe.local_steps})
-        self._save(
-            account.model_copy(update={"newest": assignment, "spending": spending}),
-            {
-                "codes": Blob(codes.tobytes()),
-                "residual": None if residual is None else Blob(residual.tobytes()),
-                "ciphertext": None,
-            },
-        )
+        codes, residual = Quantiser(encoding, checkpoint.scales).codes(update, len(self._examples), owed)
+        arrays = {"codes": codes, "residual": residual, "memory": memory, "offered memory": offered, "ciphertext": None}
+        parts = {name: None if each is None else Blob(each.tobytes()) for name, each in arrays.items()}
+        self._save(account.model_copy(update={"newest": assignment, "spending": spending}), parts)
         return codes
 
     def receipt(self, digest: str) -> Receipt:
@@ -126,6 +136,7 @@ class Participant:
             noise_multiplier=repr(self._mechanism.noise_multiplier),
             sample_rate=repr(self._mechanism.sample_rate),
             unit=self._account.spending.unit,
+            planned_steps=self._account.spending.planned_steps,
         )
 
     def score(self, checkpoint: Checkpoint) -> list[list[int]]:
@@ -141,7 +152,14 @@ class Participant:
                 len(checkpoint.card.data.classes),
                 sizes,
                 self._account.spending.score_noise,
-                secret_generator(),
+                # A restored backup, asked about the same model, must not draw its noise again.
+                secret_generator(
+                    int.from_bytes(
+                        hmac.digest(self._account.hold_out_key.encode(), checkpoint.weights.tobytes(), "sha256")[
+                            : KEY_BITS // 8
+                        ]
+                    )
+                ),
             )
             spending = self._account.spending.model_copy(update={"scored": True})
             self._save(self._account.model_copy(update={"score": matrix.tolist(), "spending": spending}))

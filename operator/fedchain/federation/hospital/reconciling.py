@@ -8,7 +8,7 @@ from typing import Literal
 
 from fedchain.api.base import Model
 from fedchain.audit.spending import Recorded
-from fedchain.durable import write_file
+from fedchain.durable import read_model, write_file
 from fedchain.errors import FedChainError, listing
 from fedchain.federation.hospital.book import FILE, Book, Unreconciled, begin
 from fedchain.federation.hospital.budget import Spending
@@ -25,11 +25,7 @@ class _Finding(Model):
 
 
 def _findings(folder: Path) -> list[Recorded] | None:
-    return (
-        _Finding.model_validate_json((folder / _FINDING).read_bytes()).recorded
-        if (folder / _FINDING).exists()
-        else None
-    )
+    return read_model(_Finding, folder / _FINDING).recorded if (folder / _FINDING).exists() else None
 
 
 def _behind(book: Book, recorded: Iterable[Recorded]) -> list[Recorded]:
@@ -62,7 +58,8 @@ def open_checked(folder: Path, recorded: Sequence[Recorded], is_complete: bool =
             book.close()
         raise
     (folder / _FINDING).unlink(missing_ok=True)
-    book.release(each.uid for each in evidence if each.ended)
+    book.release((each.uid for each in evidence if each.ended), for_good=True)
+    book.release(each.uid for each in evidence if each.mislaid)
     return book
 
 
@@ -75,25 +72,31 @@ def _in_full(recorded: Recorded) -> Spending:
         by_allowance=not spend,
         noise=float(spend.noise_multiplier) if spend else None,
         sample_rate=float(spend.sample_rate) if spend else 1,
-        planned_steps=recorded.planned_steps,
-        steps=max(recorded.steps, recorded.planned_steps),
+        planned_steps=(steps := spend.planned_steps if spend else recorded.steps),
+        steps=steps,
         score_noise=calibrate(score.epsilon, score.delta, 1.0, 1).noise_multiplier if score else None,
         scored=bool(score),
         reserved=False,
     )
 
 
-def _restart(folder: Path) -> None:
-    """Set a damaged record aside, and carry over whatever in it is still sound."""
-    sound: dict[str, Spending] = {}
-    with suppress(Unreconciled), closing(Book(folder)) as damaged:
-        sound = {uid: spending for uid, spending in damaged.entries() if spending}
+def _restart(folder: Path) -> list[str]:
+    """Set a damaged record aside, and carry over whatever in it is still sound. Returns the UIDs of what is not."""
+    aside = folder / f"damaged-{time.time_ns()}"
+    aside.mkdir()
+    # It is moved before it is read, so that a task which is still running cannot add to it unseen.
     for file in list(folder.glob(f"{FILE}*")):
-        file.rename(file.with_name(f"damaged-{time.time_ns()}-{file.name}"))
-    begin(folder)
-    with closing(Book(folder)) as book, book.transaction():
-        for uid, spending in sound.items():
-            book.write(uid, spending.model_copy(update={"reserved": False}))
+        file.rename(aside / file.name)
+    entries: dict[str, Spending | None] = {}
+    with suppress(Unreconciled), closing(Book(aside)) as damaged:
+        entries = dict(damaged.entries())
+    begin(aside / "new")
+    with closing(Book(aside / "new")) as book, book.transaction():
+        for uid, spending in entries.items():
+            if spending:
+                book.write(uid, spending.model_copy(update={"reserved": False}))
+    (aside / "new" / FILE).rename(folder / FILE)
+    return [uid for uid, spending in entries.items() if not spending]
 
 
 def _is_readable(folder: Path) -> bool:
@@ -103,16 +106,16 @@ def _is_readable(folder: Path) -> bool:
     return False
 
 
-def reconcile(folder: Path) -> list[Recorded]:
-    """Charge in full every task of which the ledger knows more than the record. Returns those."""
-    evidence = _findings(folder)
+def reconcile(folder: Path) -> tuple[list[Recorded], list[str]]:
+    """Charge in full every task of which the ledger knows more. Returns those, and any that nothing is known of now."""
+    evidence, damaged = _findings(folder), []
     if not _is_readable(folder):
         if evidence is None:
             raise FedChainError("the record has not been compared with a ledger yet: offer the hospital a task first")
-        _restart(folder)
+        damaged = _restart(folder)
     with closing(Book(folder)) as book, book.transaction() as database:
         for each in (behind := _behind(book, evidence or ())):
             book.write(each.uid, _in_full(each))
             database.execute("DELETE FROM accounts WHERE uid = ?", (each.uid,))
     (folder / _FINDING).unlink(missing_ok=True)
-    return behind
+    return behind, sorted(set(damaged) - {each.uid for each in behind})

@@ -1,0 +1,81 @@
+"""Who is picked for a round, and who is left out for good. It knows only what closed rounds show."""
+
+import random
+from collections import Counter, deque
+from collections.abc import Collection, Mapping, Sequence
+
+from fedchain.aggregation import screening
+from fedchain.api.task import TaskSpec
+from fedchain.federation.coordinator.search import Search
+from fedchain_chaincode.records import Effect, Member, Outcome, Round, Submission
+
+FOUND_BY_SEARCH = "the totals harm the model with it, and not without it"
+_MOST_FAULTS_IN_A_ROW = 2
+_MOST_REJECTIONS_OF_A_SUSPECT = 3
+
+
+class Referee:
+    def __init__(self, spec: TaskSpec, quorum: int) -> None:
+        self._spec, self._quorum = spec, quorum
+        self._search = Search(quorum, checks=spec.fraction == 1)
+        self._faults: Counter[str] = Counter()
+        self._rejections: Counter[str] = Counter()
+        self._conduct: Counter[str] = Counter()
+        self.barred: dict[str, str] = {}
+        self.turns: Counter[str] = Counter()
+        self.counted: dict[str, int] = {}
+        """The round that each one's last counted update was made for."""
+        self.lengths: screening.Lengths | None = None
+        self.starts: deque[tuple[int, str]] = deque(maxlen=spec.asynchronous.max_staleness if spec.asynchronous else 0)
+        """The checkpoints from which a late update may still come."""
+
+    def pick(self, present: Collection[str], number: int) -> list[str]:
+        candidates = sorted(set(present) - self._search.absent(present))
+        random.Random(f"{self._spec.seed}/{number}").shuffle(candidates)
+        return sorted(sorted(candidates, key=self.turns.__getitem__)[: self._spec.picks(len(present), self._quorum)])
+
+    def is_suspect(self, hospital: str) -> bool:
+        return screening.is_suspect(self._conduct[hospital])
+
+    def judge(
+        self, current: Round, outcome: Outcome, submissions: Sequence[Submission], members: Mapping[str, Member]
+    ) -> dict[str, str]:
+        """Take in a round as it closes. Returns those who are now to be left out, and why."""
+        self.turns.update(current.hospitals.keys())
+        self.starts.append((current.number, current.checkpoint))
+        weights = {name: current.weight_of(members[name]) for name in current.hospitals}
+        whole = sum(weights.values())
+        barred: dict[str, str] = {}
+        for submission in submissions:
+            for name, fall in submission.conduct.items():
+                self._conduct[name] += fall * whole // weights[name]
+            barred |= self._offenders(submission)
+        lengths = [(length, weights[name] / whole) for each in submissions for name, length in each.lengths.items()]
+        self.lengths = screening.Lengths.of(lengths) or self.lengths
+        if current.total and outcome.verdict == "Committed":
+            counted, receipts = (
+                set(current.total.members),
+                (each.receipt for one in submissions for each in one.receipts),
+            )
+            self.counted |= {each.hospital: each.round for each in receipts if each.hospital in counted}
+        is_searching = current.total and self._spec.encryption.is_on and self._spec.screening.enabled
+        if (
+            is_searching
+            and current.total
+            and (cause := self._search.observe(current.total.members, outcome.effect or Effect(), outcome.validation))
+        ):
+            barred[cause] = FOUND_BY_SEARCH
+        return barred
+
+    def _offenders(self, submission: Submission) -> dict[str, str]:
+        """A fault of form is certain. Harm is a judgement, so it bars only one whose updates have done harm in all."""
+        for name in submission.accepted():
+            del self._faults[name]
+        found = {}
+        for name, reason in submission.rejected.items():
+            self._rejections[name] += 1
+            self._faults[name] += name not in submission.doubted
+            is_harmful = self._rejections[name] >= _MOST_REJECTIONS_OF_A_SUSPECT and self.is_suspect(name)
+            if is_harmful or self._faults[name] >= _MOST_FAULTS_IN_A_ROW:
+                found[name] = f"{self._rejections[name]} of its updates were rejected, the last as {reason}"[:4000]
+        return found

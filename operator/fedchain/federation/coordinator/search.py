@@ -1,0 +1,103 @@
+"""Find the hospital that spoils an encrypted task's totals, by choosing who is in the next ones.
+
+Two groups of equal suspicion each sit out a round, and suspicion moves to the one without which the total did better.
+A wrong turn is outweighed by later ones. Every trial is an ordinary round of at least the quorum, so it opens nothing
+more and costs no further ε.
+"""
+
+import math
+import random
+from collections.abc import Collection
+from dataclasses import dataclass, field
+
+from fedchain.aggregation.screening import contrast, looks_harmful, merit
+from fedchain_chaincode.records import Effect, Score
+
+# A fall in accuracy from its best that starts a search, although no single total did much harm.
+_SLIDE = 0.005
+# One bad hospital among many may only hold a model back, which shows in no total until it is absent.
+_FIRST_CHECK, _SPACING = 5, 1.3
+# How far one comparison can move suspicion, and how much of it the cause must hold.
+_STEP, _CERTAIN = 8, 0.8
+_PATIENCE = 2
+
+
+@dataclass
+class Search:
+    """It learns only from closed rounds, so reading them again after a restart brings it to the same state."""
+
+    quorum: int
+    checks: bool
+    """Whether to look from time to time although nothing seems wrong."""
+    _suspicion: dict[str, float] = field(default_factory=dict)
+    _sides: list[list[str]] = field(default_factory=list)
+    """Each sits out one trial. Empty between searches."""
+    _first: Effect | None = None
+    _doubts: int = 0
+    _rounds: int = 0
+    _next_check: float = _FIRST_CHECK
+    _best: float = 0
+    _slid: bool = False
+
+    def absent(self, present: Collection[str]) -> set[str]:
+        """From the next round."""
+        side = set(self._sides[bool(self._first)]) if self._sides else set()
+        return side if len(set(present) - side) >= self.quorum else set()
+
+    def observe(self, members: Collection[str], effect: Effect, validation: Score | None) -> str | None:
+        """Returns a hospital once it has been found to be the cause."""
+        self._rounds += 1
+        accuracy = float(validation.accuracy()) if validation else self._best
+        if not self._sides:
+            earlier, self._best = self._slid, max(self._best, accuracy)
+            self._slid = bool(validation and self._best - accuracy > _margin(validation))
+            # Momentum can overshoot for a round by itself.
+            is_alarm = looks_harmful(effect) or (earlier and self._slid)
+            is_due = self.checks and validation and self._rounds >= self._next_check and len(members) >= 2 * self.quorum
+            if len(members) > self.quorum and (is_alarm or is_due):
+                self._suspicion = {name: self._suspicion.get(name, 1 / len(members)) for name in members}
+                self._doubts = 0 if is_alarm else _PATIENCE - 1
+                self._divide()
+            return None
+        if not self._first:
+            self._first = effect
+            return None
+        (first, second), self._first = (self._first, effect), None
+        strength = contrast(first, second)
+        for side, sign in zip(self._sides, (1, -1), strict=True):
+            for name in side:
+                self._suspicion[name] *= _STEP ** (sign * strength / 2 if all(self._sides) else sign * strength)
+        whole = sum(self._suspicion.values())
+        self._suspicion = {name: each / whole for name, each in self._suspicion.items()}
+        self._doubts = 0 if abs(strength) == 1 else self._doubts + 1
+        # One is blamed only if the others did good without it, and then harm with it.
+        suspect = self._sides[0][0]
+        is_found = (
+            len(self._sides[0]) == 1
+            and self._suspicion[suspect] > _CERTAIN
+            and strength == 1
+            and merit(second) < 0 < merit(first)
+        )
+        if is_found or self._doubts >= _PATIENCE:
+            self._sides, self._best, self._slid, self._next_check = [], accuracy, False, self._rounds * _SPACING
+            self._suspicion = {} if is_found else self._suspicion
+        else:
+            self._divide()
+        return suspect if is_found else None
+
+    def _divide(self) -> None:
+        names = random.Random(self._rounds).sample(sorted(self._suspicion), len(self._suspicion))
+        self._sides, held, most = [[], []], [0.0, 0.0], len(names) - self.quorum
+        for name in sorted(names, key=lambda each: -self._suspicion[each]):
+            if len(self._sides[side := held[1] < held[0]]) < most:
+                self._sides[side].append(name)
+                held[side] += self._suspicion[name]
+        # Once one holds most of the suspicion, the others need not sit out to be compared with it.
+        if self._suspicion[self._sides[0][0]] > 1 / 2:
+            self._sides[1] = []
+
+
+def _margin(validation: Score) -> float:
+    """Only the examples that a model gets wrong, or nearly, change sides from one round to the next."""
+    examples, wrong = max(1, sum(map(sum, validation.confusion))), 1 - float(validation.accuracy())
+    return max(_SLIDE, 2 * math.sqrt(max(wrong, 1 / examples) / examples))

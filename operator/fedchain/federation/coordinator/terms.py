@@ -1,0 +1,78 @@
+"""A round's public terms. They follow from the ledger alone, so a new coordinator states the same."""
+
+import math
+
+from fedchain.aggregation.encoding import Encoding, Group
+from fedchain.aggregation.screening import NoiseLimit
+from fedchain.aggregation.strategies import strategy_for
+from fedchain.federation.coordinator.board import Board, Started
+from fedchain.federation.messages import Assignment, Screen
+from fedchain_chaincode.records import Member, Round
+
+
+def _steps(started: Started, member: Member) -> int:
+    privacy = started.offer.spec.privacy
+    return started.offer.recipe.steps_for(
+        member.patients if privacy.enabled and privacy.unit == "Patient" else member.examples
+    )
+
+
+def _noise_limit(started: Started, schedule: float) -> NoiseLimit | None:
+    """Only where the recipe fixes how much noise an honest update can have."""
+    spec, recipe = started.offer.spec, started.offer.recipe
+    if (
+        not recipe.max_noise
+        or recipe.local_epochs
+        or spec.compression.is_on
+        or not strategy_for(spec.strategy).keeps_noise
+    ):
+        return None
+    classes, inputs = started.card.shapes[-2][1]
+    return NoiseLimit(
+        spread=recipe.max_noise * schedule * math.sqrt(recipe.local_steps), classes=classes, inputs=inputs
+    )
+
+
+def assignment_of(board: Board, current: Round) -> Assignment:
+    started, spec = board.started, board.spec
+    assert started
+    members, recipe, task = [board.members[name] for name in current.hospitals], started.offer.recipe, started.task
+    weights = list(map(current.weight_of, members))
+    pace = recipe.pace(current.number, spec.rounds, sum(map(current.weight_of, board.members.values())))
+    steps = max(recipe.local_steps, *(_steps(started, each) for each in members))
+    encoding = Encoding(
+        task=board.uid,
+        round=current.number,
+        scheme=spec.encryption.scheme,
+        key=board.handovers[0].key if board.handovers else None,
+        size=started.card.size,
+        hospitals=len(members),
+        largest=max(weights),
+        reach=recipe.reach(pace.schedule, spec.privacy.enabled, started.card.size, steps),
+        compression=spec.compression,
+    )
+    measures = not spec.encryption.is_on and (spec.screening.enabled or (task.pool and task.weights.improvement))
+    return Assignment(
+        checkpoint=current.checkpoint,
+        encoding=encoding,
+        examples=sum(weights),
+        pace=pace,
+        earlier=dict(started.referee.starts),
+        screen=Screen(noise=_noise_limit(started, pace.schedule), lengths=started.referee.lengths)
+        if spec.screening.enabled
+        else None,
+        measure_on=task.validation_set if measures else None,
+    )
+
+
+def group_of(board: Board, current: Round) -> Group:
+    assert board.started and current.total
+    members = [board.members[name] for name in current.total.members]
+    weights = list(map(current.weight_of, members))
+    steps = sum(weight * _steps(board.started, each) for weight, each in zip(weights, members, strict=True))
+    return Group(
+        members=len(members),
+        examples=sum(weights),
+        steps=steps / sum(weights),
+        noise=math.hypot(*weights) / sum(weights),
+    )

@@ -1,0 +1,73 @@
+"""Looks into one round's unencrypted updates before they are added."""
+
+import math
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fedchain.aggregation import screening
+from fedchain.aggregation.carriers import carrier_for
+from fedchain.aggregation.checkpoint import Checkpoint
+from fedchain.aggregation.encoding import BadUpdate, Encoding
+from fedchain.aggregation.quantising import MAX_MOVE, Quantiser
+from fedchain.blob import Blob
+from fedchain.federation.messages import Assignment
+from fedchain.tensors import Array
+from fedchain_chaincode.records import MILLION, Effect
+
+if TYPE_CHECKING:
+    from fedchain.federation.edge.gauge import Gauge
+
+
+@dataclass(frozen=True)
+class Finding:
+    length: int | None = None
+    effect: Effect | None = None
+    doubt: str | None = None
+    """Why it is better left out, although it may be honest."""
+
+
+def _opened(encoding: Encoding, upload: Blob, examples: int, scales: Array | None = None) -> Array:
+    codes = carrier_for(encoding).decode(upload, 1)
+    return Quantiser(encoding, scales).mean(codes, 1, encoding.weight(examples)).update
+
+
+def refreshed(upload: Blob, made_for: int, examples: int, encoding: Encoding) -> Blob:
+    """An update from an earlier round, weighed down for its age (Nguyen et al., 2022) and put in this round's terms."""
+    stated = Encoding.stated_by(upload)
+    earlier = encoding.model_copy(
+        update={"round": made_for, **{name: getattr(stated, name) for name in ("hospitals", "largest", "reach")}}
+    )
+    update = _opened(earlier, upload, examples) / np.float32(math.sqrt(1 + encoding.round - made_for))
+    return Blob.of(
+        carrier_for(encoding).encode(
+            Quantiser(encoding).codes(np.nan_to_num(update).clip(-MAX_MOVE, MAX_MOVE), examples)[0]
+        )
+    )
+
+
+@dataclass(frozen=True)
+class Inspector:
+    assignment: Assignment
+    checkpoint: Blob | None
+    """Where the gauge or the compression's scales need it."""
+    gauge: "Gauge | None"
+
+    def inspect(self, upload: Blob, examples: int, is_suspected: bool, age: int) -> Finding:
+        assignment, screen, encoding = self.assignment, self.assignment.screen, self.assignment.encoding
+        scales = (
+            Checkpoint.unpack(self.checkpoint.read()).scales if self.checkpoint and encoding.compression.bits else None
+        )
+        update, share = _opened(encoding, upload, examples, scales), encoding.weight(examples) / assignment.examples
+        # An earlier round's rate, and so its noise, was at most 1 + age times this one's.
+        if screen and screen.noise and (fault := screen.noise.fault(update, math.sqrt(1 + age))):
+            raise BadUpdate(fault)
+        length = round(MILLION * float(np.linalg.norm(update))) if screen and not screen.noise else None
+        doubt = screen.lengths.fault(length, share) if screen and screen.lengths and length else None
+        if not (self.gauge and self.checkpoint):
+            return Finding(length, None, doubt)
+        effect = self.gauge.effect(self.checkpoint, np.multiply(update, np.float32(share), out=update))
+        if screen and self.gauge.can_judge:
+            doubt = doubt or screening.effect_fault(effect, share, is_suspected)
+        return Finding(length, effect, doubt)
