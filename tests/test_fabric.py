@@ -2,6 +2,7 @@
 
 import asyncio
 import uuid
+from contextlib import suppress
 from dataclasses import replace
 
 import pytest
@@ -32,6 +33,14 @@ def creation():
     return CreateTrainingTask(task=r.Task(uid=str(uuid.uuid4()), initial_checkpoint=cid_of(Blob(b"")), **fields))
 
 
+async def _once_up(attempt):
+    async with asyncio.timeout(30):
+        while True:
+            with suppress(FedChainError):
+                return await attempt()
+            await asyncio.sleep(0.1)
+
+
 async def height(fabric):
     return await admin.ask(fabric.network.host, CHANNEL, "qscc", b"GetChainInfo", CHANNEL.encode())
 
@@ -57,19 +66,36 @@ async def test_a_task_goes_on_while_every_node_restarts_and_gives_the_embedded_l
 
 
 @in_a_loop
-async def test_a_majority_suffices_and_the_absent_peer_catches_up(fabric):
+async def test_a_majority_suffices_and_the_absent_peer_is_not_believed_until_it_catches_up(fabric):
     consortium, call = str(uuid.uuid4()), creation()
+    settings, orderers = (
+        fabric.settings(consortium, "coordinator", consortium),
+        [each for each in fabric.running if "orderer" in each],
+    )
+    question = [b"FindTask", b"org0", consortium.encode(), q.FindTask(task=call.task.uid).canonical()]
     fabric.kill("org0")
     try:
-        async with open_fabric(fabric.settings(consortium, "coordinator", consortium)) as ledger:
-            await ledger.call(call)
-    finally:
+        async with open_fabric(settings) as ledger:
+            task = await ledger.call(call)
+        for name in orderers:
+            fabric.kill(name)
         fabric.start("org0")
+        assert await _once_up(lambda: admin.ask(fabric.network.host, CHANNEL, CHAINCODE, *question)) == b"null"
+        async with open_fabric(settings) as reader, open_fabric(settings) as refused:
+            assert await reader.call(q.FindTask(task=task.uid)) == task
+            assert (await refused.call(q.GetStanding(task=task.uid))).phase == "Running"
+    finally:
+        for name in {"org0", *orderers} - fabric.running.keys():
+            fabric.start(name)
         await fabric.set_up()
-    question = [b"FindTask", b"org0", consortium.encode(), q.FindTask(task=call.task.uid).canonical()]
+    async with open_fabric(settings) as ledger:
+        later = await ledger.call(creation())
+        assert await ledger.call(q.FindTask(task=later.uid)) == later
+    # Each has found the orderers again once it has the later task.
+    question[-1] = q.FindTask(task=later.uid).canonical()
     async with asyncio.timeout(30):
         for member in fabric.network.members:
-            while call.task.uid.encode() not in await admin.ask(member, CHANNEL, CHAINCODE, *question):  # noqa: ASYNC110
+            while later.uid.encode() not in await admin.ask(member, CHANNEL, CHAINCODE, *question):  # noqa: ASYNC110
                 await asyncio.sleep(0.1)
 
 

@@ -52,6 +52,9 @@ class FabricLedger(Ledger):
         self._channels = [open_channel(peer, credentials, PING_SECONDS) for peer in settings.peers]
         self._gateways = [gateway_pb2_grpc.GatewayStub(channel) for channel in self._channels]
         self._current = 0
+        self._newest: tuple[int, dict[str, str]] | None = None
+        """The last block that this client wrote to, and its transaction there."""
+        self._heights = [0] * len(self._gateways)
         self._room = asyncio.Semaphore(_MAX_IN_FLIGHT)
 
     async def __aenter__(self) -> Self:
@@ -66,22 +69,29 @@ class FabricLedger(Ledger):
         settings, writes = self._settings, function in FUNCTIONS and FUNCTIONS[function].writer
         call = [function.encode(), settings.msp.encode(), settings.consortium.encode(), arguments]
         async with self._room:
-            give_up, pause, refusals = time.monotonic() + _PATIENCE_SECONDS, 0.02, 0
+            give_up, pause, current = time.monotonic() + _PATIENCE_SECONDS, 0.02, self._current
+            refusers: list[int] = []
             while True:
-                current = self._current
                 try:
-                    return await (self._submit if writes else self._evaluate)(self._gateways[current], call)
+                    if self._newest and self._heights[current] < self._newest[0]:
+                        # Or peers that are all a block behind would agree that the write never happened.
+                        await self._commit_status(current, self._newest[1])
+                    about, envelope = await self._endorse(self._gateways[current], call)
+                    if writes:
+                        await self._submit(current, about, envelope)
+                    self._current = current
+                    return _result(envelope)
                 except _Invalid as invalid:
                     trouble = str(invalid)
                 except grpc.aio.AioRpcError as error:
                     said = _said(error)
                     trouble = "; ".join([str(error.details()), *(f"{address}: {words}" for address, words in said)])
                     if refusal := next((words.split(REFUSED, 1)[1] for _, words in said if REFUSED in words), None):
-                        # A peer that is a block behind may refuse what the others allow.
-                        if (refusals := refusals + 1) == 3:
+                        # A peer that is behind may refuse what the others allow.
+                        refusers.append(current)
+                        if len(refusers) >= 3 and 2 * len(set(refusers)) > len(self._gateways):
                             raise Refused(refusal) from None
-                    else:
-                        self._current = (current + 1) % len(self._gateways)
+                    current = (current + 1) % len(self._gateways)
                 finally:
                     honour_cancellation()
                 if time.monotonic() > give_up:
@@ -89,29 +99,29 @@ class FabricLedger(Ledger):
                 await asyncio.sleep(pause * random.uniform(0.5, 1.5))
                 pause = min(2 * pause, 0.5)
 
-    def _request(self, call: list[bytes]) -> tuple[dict[str, str], Any]:
+    async def _endorse(self, gateway: Any, call: list[bytes]) -> tuple[dict[str, str], Any]:
+        """A majority must agree on a read too: one peer that is still catching up would answer from the past."""
         identifier, proposal = self._signer.proposal(self._settings.channel, self._settings.chaincode, call)
-        return {"transaction_id": identifier, "channel_id": self._settings.channel}, proposal
-
-    async def _evaluate(self, gateway: Any, call: list[bytes]) -> bytes:
-        about, proposal = self._request(call)
-        reply = await gateway.Evaluate(
-            gateway_pb2.EvaluateRequest(**about, proposed_transaction=proposal), timeout=_CALL_SECONDS
-        )
-        return bytes(reply.result.payload)
-
-    async def _submit(self, gateway: Any, call: list[bytes]) -> bytes:
-        about, proposal = self._request(call)
+        about = {"transaction_id": identifier, "channel_id": self._settings.channel}
         endorsed = await gateway.Endorse(
             gateway_pb2.EndorseRequest(**about, proposed_transaction=proposal), timeout=_CALL_SECONDS
         )
-        envelope = endorsed.prepared_transaction
+        return about, endorsed.prepared_transaction
+
+    async def _submit(self, peer: int, about: dict[str, str], envelope: Any) -> None:
         envelope.signature = self._signer.sign(envelope.payload)
-        await gateway.Submit(gateway_pb2.SubmitRequest(**about, prepared_transaction=envelope), timeout=_CALL_SECONDS)
+        request = gateway_pb2.SubmitRequest(**about, prepared_transaction=envelope)
+        await self._gateways[peer].Submit(request, timeout=_CALL_SECONDS)
         # The orderer takes invalid transactions too. Only the commit status says that this one counts.
+        if (status := await self._commit_status(peer, about)) != transaction_pb2.VALID:
+            raise _Invalid(f"it was marked {transaction_pb2.TxValidationCode.Name(status)}")
+
+    async def _commit_status(self, peer: int, about: dict[str, str]) -> int:
+        """Waits until that peer has the transaction."""
         asked = gateway_pb2.CommitStatusRequest(**about, identity=self._signer.creator).SerializeToString()
         signed = gateway_pb2.SignedCommitStatusRequest(request=asked, signature=self._signer.sign(asked))
-        status = (await gateway.CommitStatus(signed, timeout=_PATIENCE_SECONDS / 2)).result
-        if status != transaction_pb2.VALID:
-            raise _Invalid(f"it was marked {transaction_pb2.TxValidationCode.Name(status)}")
-        return _result(envelope)
+        reply = await self._gateways[peer].CommitStatus(signed, timeout=_PATIENCE_SECONDS / 2)
+        self._heights[peer] = max(self._heights[peer], reply.block_number)
+        if not self._newest or reply.block_number > self._newest[0]:
+            self._newest = reply.block_number, about
+        return int(reply.result)
