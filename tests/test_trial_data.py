@@ -142,3 +142,23 @@ def test_an_upload_appears_whole_or_not_at_all_and_overwrites_only_when_asked(tm
     assert (target / "b").read_text() == "one"
     parcel.unpack(io.BytesIO(packed("two")), target, replace=True)
     assert (target / "b").read_text() == "two"
+
+
+@given(st.sampled_from([[70, 30], [90, 10], [5, 3, 2]]), st.integers(0, 99))
+def test_hospitals_get_the_sizes_asked_for(sizes, seed):
+    rows = np.arange(2000)
+    examples = Examples(Schema(format="Table", classes=[]), np.zeros((2000, 0)), rows % 2, rows // 2)
+    dealt = deal(examples, Dealing(sizes), 0, 0, "patients", seed)
+    assert [len(each) for each in dealt.hospitals] == pytest.approx(2000 * np.divide(sizes, sum(sizes)), abs=4)
+
+
+def test_a_smaller_skew_deals_the_classes_more_unevenly():
+    rows = np.arange(5000)
+    examples = Examples(Schema(format="Table", classes=[]), np.zeros((5000, 0)), rows % 10, rows)
+
+    def largest_share(skew):
+        dealt = deal(examples, Dealing([1] * 5, skew=skew), 0, 0, "patients", 0)
+        assert sorted(np.concatenate(dealt.hospitals)) == list(rows)
+        return np.max([np.bincount(each % 10, minlength=10) for each in dealt.hospitals], 0).mean() / 500
+
+    assert largest_share(0.1) > 0.65 > 0.35 > largest_share(100)

@@ -1,5 +1,6 @@
 """Who is picked for a round, and who is left out for good. It knows only what closed rounds show."""
 
+import math
 import random
 from collections import Counter, deque
 from collections.abc import Collection, Mapping, Sequence
@@ -12,6 +13,8 @@ from fedchain_chaincode.records import Effect, Member, Outcome, Round, Submissio
 FOUND_BY_SEARCH = "the totals harm the model with it, and not without it"
 _MOST_FAULTS_IN_A_ROW = 2
 _MOST_REJECTIONS_OF_A_SUSPECT = 3
+# Privacy noise does harm as often as good. In standard deviations of that coin.
+_STEADY = 2.5
 
 
 class Referee:
@@ -21,6 +24,8 @@ class Referee:
         self._faults: Counter[str] = Counter()
         self._rejections: Counter[str] = Counter()
         self._conduct: Counter[str] = Counter()
+        self._harms: Counter[str] = Counter()
+        """How many more of its updates did harm than good."""
         self.barred: dict[str, str] = {}
         self.turns: Counter[str] = Counter()
         self.counted: dict[str, int] = {}
@@ -49,6 +54,7 @@ class Referee:
         for submission in submissions:
             for name, fall in submission.conduct.items():
                 self._conduct[name] += fall * whole // weights[name]
+                self._harms[name] += (fall < 0) - (fall > 0)
             barred |= self._offenders(submission)
         lengths = [(length, weights[name] / whole) for each in submissions for name, length in each.lengths.items()]
         self.lengths = screening.Lengths.of(lengths) or self.lengths
@@ -68,7 +74,7 @@ class Referee:
         return barred
 
     def _offenders(self, submission: Submission) -> dict[str, str]:
-        """A fault of form is certain. Harm is a judgement, so it bars only one whose updates have done harm in all."""
+        """A fault of form is certain. Harm is a judgement, so it bars only one whose updates steadily do harm."""
         for name in submission.accepted():
             del self._faults[name]
         found = {}
@@ -76,6 +82,7 @@ class Referee:
             self._rejections[name] += 1
             self._faults[name] += name not in submission.doubted
             is_harmful = self._rejections[name] >= _MOST_REJECTIONS_OF_A_SUSPECT and self.is_suspect(name)
-            if is_harmful or self._faults[name] >= _MOST_FAULTS_IN_A_ROW:
+            is_steady = self._harms[name] >= _STEADY * math.sqrt(self.turns[name])
+            if (is_harmful and is_steady) or self._faults[name] >= _MOST_FAULTS_IN_A_ROW:
                 found[name] = f"{self._rejections[name]} of its updates were rejected, the last as {reason}"[:4000]
         return found

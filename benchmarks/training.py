@@ -1,0 +1,138 @@
+"""The strategies, bad hospitals and the asynchronous mode, on the ECG task at ε = 0.5 a beat."""
+
+import statistics
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from benchmarks.common import say, split_ecg
+from fedchain.aggregation.strategies import STRATEGIES
+from fedchain.api.manifests import load
+from fedchain.api.task import StrategySpec
+from fedchain.audit.result import Result
+from fedchain.learning.network import Scorer
+from fedchain.learning.scores import Figures
+from fedchain.learning.simulation import Simulation
+from fedchain.local.trial import Trial
+from tests.federation import PLAIN, running
+from tests.misbehaviour import KINDS, misbehaving, slowed
+
+RUNS, TARGET = 3, 0.96
+DEALS = {
+    "even": ["--deal=examples"],
+    "skewed": ["--deal=examples", "--skew=0.3"],
+    "50/50": ["--deal=examples", "--sizes=50/50"],
+    "90/10": ["--deal=examples", "--sizes=90/10"],
+}
+
+
+def _described(tests: list[Figures]) -> dict[str, Any]:
+    return {
+        "accuracy": round(statistics.mean(each.accuracy for each in tests), 4),
+        "macroF1": round(statistics.mean(each.macro_f1 for each in tests), 3),
+        "recall": {name: round(statistics.mean(each.recall[name] for each in tests), 3) for name in tests[0].recall},
+    }
+
+
+def _compared(folder: Path, strategies: list[str]) -> dict[str, Any]:
+    """Without the network or screening, which would hide the differences. The target is on the validation set."""
+    manifests = load([folder / "fedchain.yaml"])
+    trial, found = Trial.read(manifests, manifests.choose_task(None)), {}
+    scorers, classes = (
+        {use: Scorer(trial.card, each) for use, each in trial.evaluation.items()},
+        trial.card.data.classes,
+    )
+    for name in strategies:
+        spec, reached, tests = trial.spec.model_copy(update={"strategy": StrategySpec(name=name)}), [], []
+        for _ in range(RUNS):
+            models = [each.weights for each in Simulation(spec, trial.card, list(trial.prepared.values()))]
+            hits = (
+                number
+                for number, each in enumerate(models, 1)
+                if scorers["validation"].score(each).accuracy() >= TARGET
+            )
+            reached.append(next(hits, np.inf))
+            tests.append(Figures.of(scorers["test"].score(models[-1]), classes))
+        rounds = statistics.median(reached)
+        found[name] = {"roundsToTarget": rounds if np.isfinite(rounds) else None} | _described(tests)
+    return found
+
+
+async def _task(trial: Path, names: list[str], **spec: object) -> tuple[Result, float]:
+    """With every part in this process, and the seconds from the end of the first round."""
+    for name in names:
+        if not (link := trial / f"{name}.csv").exists():
+            link.symlink_to(trial / "ecg" / name)
+    spec |= {
+        "model": {"name": "ecg"},
+        "privacy": {"epsilon": 0.5, "unit": "Example"},
+        "evaluation": {use: {"format": "WFDB", "path": f"ecg/{use}"} for use in ("validation", "test")},
+    }
+    zones = {name: ("north", "south")[number % 2] for number, name in enumerate(names)}
+    async with running(trial, dataset={"format": "WFDB", "label": None}, zones=zones, **{"rounds": 40} | spec) as task:
+        await task.until(lambda progress: progress.round >= 1)
+        began = time.perf_counter()
+        await task.until(lambda progress: progress.phase in ("Succeeded", "Failed"))
+        seconds = time.perf_counter() - began
+        return (await task.finished())[0], seconds
+
+
+def _hospitals(count: int) -> list[str]:
+    return [f"hospital-{number}" for number in range(1, count + 1)]
+
+
+async def _outcome(trial: Path, names: list[str], **spec: object) -> dict[str, Any]:
+    result, _ = await _task(trial, names, **spec)
+    return (_described([result.test]) if result.test else {"failed": result.message}) | {
+        "leftOut": list(result.left_out)
+    }
+
+
+async def _bad_hospitals(folder: Path) -> dict[str, Any]:
+    everyone, found = _hospitals(10), {}
+    trial = split_ecg(folder / "ten", "--hospitals=10")
+    skewed = split_ecg(folder / "ten skewed", "--hospitals=10", *DEALS["skewed"])
+    for mode, encryption, count in (("unencrypted", PLAIN, 3), ("encrypted", {}, 1)):
+        say(f"bad hospitals, {mode}")
+        found[f"{mode}, the honest ones alone"] = await _outcome(trial, everyone[count:], encryption=encryption)
+        for kind in KINDS:
+            with misbehaving(kind, everyone[:count]):
+                found[f"{mode}, {count} with {kind}"] = await _outcome(trial, everyone, encryption=encryption)
+        found[f"{mode}, all honest and skewed"] = await _outcome(skewed, everyone, encryption=encryption)
+    return found
+
+
+async def _asynchronous(trial: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Each hospital waits a tenth of a second in a round, as if on a machine of its own, and one a whole second."""
+    say("asynchronous")
+    names, modes = _hospitals(5), {"synchronous": {}, "asynchronous": {"asynchronous": {}}}
+    with slowed(dict.fromkeys(names, 0.1) | {names[0]: 1}):
+        runs = [
+            [await _task(trial, names, encryption=PLAIN, targetAccuracy=0.97, **spec) for spec in modes.values()]
+            for _ in range(RUNS)
+        ]
+    found = {
+        mode: _described([result.test for result, _ in side])
+        | {
+            "seconds": round(statistics.median(each for _, each in side), 1),
+            "rounds": [len(each.rounds) for each, _ in side],
+        }
+        for mode, side in zip(modes, zip(*runs, strict=True), strict=True)
+    }
+    ratio = found["synchronous"]["seconds"] / found["asynchronous"]["seconds"]
+    return {"name": "time to 97%, with one hospital ten times slower", "ratio": round(ratio, 2), "target": 2}, found
+
+
+async def measure() -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as name:
+        folder, figures = Path(name), {}
+        for deal, options in DEALS.items():
+            say(deal)
+            if not (trial := split_ecg(folder / deal.replace("/", "-"), *options)):
+                return {"cases": [], "figures": {}}
+            figures[deal] = _compared(trial, ["FedAvgM"] if "/" in deal else list(STRATEGIES))
+        case, waits = await _asynchronous(folder / "even")
+        return {"cases": [case], "figures": figures | waits | await _bad_hospitals(folder)}
