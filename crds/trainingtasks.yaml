@@ -444,8 +444,8 @@ spec:
                         type: integer
                         default: 40
                       improvement:
-                        description: The fall in errors on the validation set that a hospital's updates caused. Needs a validation
-                          set, and no encryption.
+                        description: The fall in validation errors that a hospital's updates caused. Needs a validation set,
+                          and no encryption.
                         maximum: 1000000
                         minimum: 0
                         type: integer

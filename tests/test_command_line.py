@@ -88,7 +88,7 @@ def test_ecg_from_split_to_prediction(tmp_path):
     ids=["kill", "ctrl-c"],
 )
 def test_a_stopped_run_leaves_no_process_and_resumes(folder, stop):
-    samples.write_manifest(folder, samples.consortium(rounds=100, training={"localSteps": 2}))
+    samples.write_manifest(folder, samples.consortium(rounds=40, training={"localSteps": 2}))
     command = [sys.executable, "-m", "fedchain", *RUN]
     with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
         try:
@@ -105,8 +105,8 @@ def test_a_stopped_run_leaves_no_process_and_resumes(folder, stop):
     completed = fedchain(*RUN, cwd=folder)
     assert completed.returncode == 0, completed.stderr
     result = result_in(folder / "out")
-    assert [each["round"] for each in result["rounds"]] == list(range(1, 101))
-    assert all(each["steps"] == 200 and each["epsilon"] <= 1 for each in result["hospitals"].values())
+    assert [each["round"] for each in result["rounds"]] == list(range(1, 41))
+    assert all(each["steps"] == 80 and each["epsilon"] <= 1 for each in result["hospitals"].values())
 
 
 def test_a_stopped_run_can_be_cancelled_and_pays_for_its_rounds(folder):

@@ -65,7 +65,7 @@ async def test_a_new_task_finds_that_a_hospital_has_lost_what_an_earlier_one_spe
 
 @pytest.mark.parametrize(
     ("seed", "options"),
-    enumerate([{}, {"compression": {"bits": 4}}, {"encryption": PLAIN}]),
+    [(0, {}), (1, {"compression": {"bits": 4}}), (2, {"encryption": PLAIN})],
     ids=["BFV", "4 bits", "plain"],
 )
 @in_a_loop
@@ -330,3 +330,12 @@ async def test_a_retry_loop_stops_when_cancelled_as_its_attempt_fails():
     retrying.cancel()
     await asyncio.wait([retrying], timeout=5)
     assert retrying.cancelled()
+
+
+@pytest.mark.parametrize("encryption", [{}, PLAIN], ids=["encrypted", "plain"])
+@in_a_loop
+async def test_an_undisturbed_task_tries_nothing_twice(folder, caplog, encryption):
+    caplog.set_level("INFO", "fedchain.federation.transport")
+    async with running(folder, privacy=OFF, encryption=encryption) as federation:
+        await federation.finished()
+        assert not caplog.messages

@@ -32,6 +32,7 @@ class Duties:
         self._keyring = Keyring(offer, opener)
         self._start: tuple[str, Checkpoint] | None = None
         self._closed: Closed | None = None
+        self._answered: m.Opening | None = None
         self._scorers: dict[str, Scorer] = {}
 
     async def do(self, view: m.HospitalView, report: m.Report) -> m.Report:
@@ -50,8 +51,9 @@ class Duties:
             return report
         if view.assignment:
             await self._send_update(view.assignment, own, keys)
-        if view.opening:
+        if view.opening and view.opening != self._answered:
             await self._close(view.opening, keys)
+            self._answered = view.opening
         is_asked = view.scoring and (view.scoring.jury is None or self._name in view.scoring.jury)
         if view.scoring and is_asked and not (report.score or report.testing):
             return report.model_copy(update=await self._score(view.scoring, keys))
