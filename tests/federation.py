@@ -26,6 +26,7 @@ from tests.cluster.ports import free_ports
 
 ZONES = {"a": "north", "b": "north", "c": "south"}
 FIVE = ZONES | {"d": "south", "e": "north"}
+SERVERS = ("coordinator", "north", "south")
 PLAIN = {"scheme": "None"}
 
 
@@ -58,41 +59,46 @@ class Federation:
         self.spec = self.spec.model_copy(update=changes)
         self.director.declare(self.declaration())
 
-    async def start(self, name):
-        issue, listening = self.authority.issue, asyncio.get_running_loop().create_future()
-        listen, coordinator = self.addresses.get(name, "127.0.0.1:0"), self.addresses.get("coordinator")
+    def route(self, server):
+        return self.addresses[server]
+
+    def part(self, name):
+        """Its kind, and what its entry point takes."""
+        issue, listen = self.authority.issue, self.addresses.get(name, "127.0.0.1:0")
         if name == "coordinator":
             settings = s.CoordinatorSettings(listen=listen, audit=self.audit, **self.records())
-            work = run_coordinator(
-                settings, issue(Role.COORDINATOR, "cardio", "127.0.0.1"), self.authority, listening.set_result
-            )
-        elif name in ZONES.values():
-            work = run_edge(
-                s.EdgeSettings(listen=listen, coordinator=coordinator, ledger=self.identity(Role.EDGE, name)),
-                issue(Role.EDGE, name, "127.0.0.1"),
-                listening.set_result,
-            )
-        elif name == "director":
-            work = self.director.run(coordinator, issue(Role.OPERATOR, "test"))
+            return name, (settings, issue(Role.COORDINATOR, "cardio", "127.0.0.1"), self.authority)
+        if name in ZONES.values():
+            ledger = self.identity(Role.EDGE, name)
+            settings = s.EdgeSettings(listen=listen, coordinator=self.route("coordinator"), ledger=ledger)
+            return "edge", (settings, issue(Role.EDGE, name, "127.0.0.1"))
+        dataset = Dataset(**samples.hospital(name, **self.dataset)["spec"]["datasets"][0])
+        settings = s.HospitalSettings(
+            edge=self.route(self.zones[name]),
+            task=self.uid,
+            dataset=dataset,
+            private_datasets=[dataset] if dataset.budget else [],
+            path=self.folder / dataset.path,
+            state=self.folder / "state" / name,
+        )
+        return "hospital", (settings, issue(Role.APPLICANT, name))
+
+    async def start(self, name):
+        issue, listening = self.authority.issue, asyncio.get_running_loop().create_future()
+        if name == "director":
+            work = self.director.run(self.addresses["coordinator"], issue(Role.OPERATOR, "test"))
         elif name == "publisher":
             paths = {use: self.folder / each.path for use, each in self.spec.evaluation.sources().items()}
             settings = s.PublisherSettings(
-                coordinator=coordinator, task=self.uid, evaluation=self.spec.evaluation, paths=paths
+                coordinator=self.addresses["coordinator"], task=self.uid, evaluation=self.spec.evaluation, paths=paths
             )
             work = run_publisher(settings, issue(Role.PUBLISHER, "cardio"))
+        elif (part := self.part(name))[0] == "hospital":
+            work = run_hospital(*part[1], self.details.append if self.attended else None)
         else:
-            dataset = Dataset(**samples.hospital(name, **self.dataset)["spec"]["datasets"][0])
-            settings = s.HospitalSettings(
-                edge=self.addresses[self.zones[name]],
-                task=self.uid,
-                dataset=dataset,
-                private_datasets=[dataset] if dataset.budget else [],
-                path=self.folder / dataset.path,
-                state=self.folder / "state" / name,
-            )
-            work = run_hospital(settings, issue(Role.APPLICANT, name), self.details.append if self.attended else None)
+            work = (run_edge if part[0] == "edge" else run_coordinator)(*part[1], listening.set_result)
         self.parts[name] = asyncio.create_task(work)
-        if name == "coordinator" or name in ZONES.values():
+        if name in SERVERS:
             self.addresses[name] = f"127.0.0.1:{await asyncio.wait_for(listening, 10)}"
 
     async def stop(self, name):
@@ -132,8 +138,8 @@ class Federation:
 
 
 @asynccontextmanager
-async def running(folder, without=(), **options):
-    federation = Federation(folder, **options)
+async def running(folder, without=(), kind=Federation, **options):
+    federation = kind(folder, **options)
     try:
         for name in (
             "coordinator",

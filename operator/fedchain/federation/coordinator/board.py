@@ -61,6 +61,8 @@ class Board:
     """Of the open round, by zone."""
     missing: set[str] = field(default_factory=set)
     """Given up on, until they report again."""
+    unreadable: dict[str, str] = field(default_factory=dict)
+    """Why the store cannot give what an edge has asked for, by CID."""
     handovers: list[Handover] = field(default_factory=list)
     envelopes: dict[str, list[str]] = field(default_factory=dict)
     sharing: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -145,6 +147,12 @@ class Board:
     def show(self, wait: Wait | None) -> None:
         if wait != self.wait:
             self.wait = wait
+            self.changes.notify()
+
+    def show_unreadable(self, cid: str, why: str | None) -> None:
+        earlier = self.unreadable.pop(cid, None)
+        self.unreadable |= {cid: why} if why else {}
+        if why != earlier:
             self.changes.notify()
 
     def evaluation(self) -> tuple[dict[str, Published], Schema | None] | Wait:
@@ -247,6 +255,8 @@ class Board:
             return self.standing.phase, Wait(self.standing.phase, self.standing.reason)
         if self.declared.spec.suspend:
             return "Suspended", Wait("Suspended", "spec.suspend is true", stuck=True)
+        if wanted := self.unreadable and self.unreadable.keys() & self.common_view().contents():
+            return "Running", Wait("StoreError", f"{self.unreadable[min(wanted)]}; restore it", stuck=True)
         if self.started:
             return "Running", self.wait or Wait("Training", "the hospitals are training")
         return "Pending", self.wait or Wait("Starting", "the task is starting")

@@ -27,6 +27,7 @@ from fedchain.federation.settings import CoordinatorSettings
 from fedchain.federation.transport import Body, Server
 from fedchain.identity.authority import Authority
 from fedchain.identity.credentials import Credentials, Identity, Role
+from fedchain.store.base import StoreError
 from fedchain_chaincode.records import SignedClosing, SignedHandover
 from fedchain_chaincode.world import Caller, Refused, require
 
@@ -199,6 +200,15 @@ class Coordinator:
 
     async def _load(self, _: Identity, content: m.Content) -> Blob:
         board = self._board(content.task)
+        try:
+            loaded = await self._content(board, content)
+        except StoreError as error:
+            board.show_unreadable(content.cid, str(error))
+            raise
+        board.show_unreadable(content.cid, None)
+        return loaded
+
+    async def _content(self, board: Board, content: m.Content) -> Blob:
         if board.standing and board.standing.checkpoint == content.cid:
             return await board.checkpoint(self._store)
         if board.ballot and board.ballot.opening.total == content.cid:
