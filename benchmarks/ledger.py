@@ -170,6 +170,8 @@ async def _rounds(folder: Path, columns: int, fabric: Fabric | None, kubo: Kubo 
         "model": {"name": "mlp"},
         "rewards": {"pool": 1000},
         "training": {"localSteps": 1},
+        "encryption": {"scheme": "None"},
+        "screening": {"enabled": False},
     }
     async with running(data, zones=zones, fabric=fabric, kubo=kubo, **options) as federation:
         marks = []

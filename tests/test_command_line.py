@@ -11,6 +11,7 @@ from contextlib import suppress
 
 import pytest
 
+from fedchain.cli import main
 from tests import samples
 from tests.samples import fedchain
 
@@ -184,11 +185,13 @@ def test_bad_data_gives_one_error_and_spends_nothing(folder):
         (samples.consortium(evaluation={"test": samples.table("absent.csv")}), "absent.csv: there is no such file"),
     ],
 )
-def test_a_run_that_cannot_work_says_why(folder, documents, words):
-    completed = run(folder, documents)
-    assert completed.returncode == 1
-    assert words in completed.stderr
-    assert "Traceback" not in completed.stderr
+def test_a_run_that_cannot_work_says_why(folder, monkeypatch, capsys, documents, words):
+    monkeypatch.chdir(folder)
+    samples.write_manifest(folder, documents)
+    monkeypatch.setattr(sys, "argv", ["fedchain", *RUN])
+    with pytest.raises(SystemExit, match="1"):
+        main.fedchain()
+    assert words in capsys.readouterr().err
 
 
 def test_inspect(folder):

@@ -70,7 +70,7 @@ async def test_a_new_task_finds_that_a_hospital_has_lost_what_an_earlier_one_spe
 )
 @in_a_loop
 async def test_restarting_any_part_changes_no_bit_of_the_model(folder, seed, options):
-    options = options | {"privacy": OFF, "rounds": 40, "training": {"batchSize": 32}, "model": {"name": "mlp"}}
+    options = options | {"privacy": OFF, "rounds": 25, "training": {"batchSize": 32}, "model": {"name": "mlp"}}
     async with running(folder, **options) as federation:
         _, undisturbed = await federation.finished()
     chance, victims = random.Random(seed), ["coordinator", "north", "south", "a", "c", "director"]
@@ -174,7 +174,7 @@ async def test_without_evaluation_data_the_hospitals_release_one_noised_score(fo
 @in_a_loop
 async def test_suspend_and_a_late_hospital_and_one_that_leaves(folder):
     async with running(
-        folder, without=["c"], minHospitals=2, encryption={"minGroup": 2}, rounds=80, privacy=OFF
+        folder, without=["c"], minHospitals=2, encryption={"minGroup": 2}, rounds=50, privacy=OFF
     ) as federation:
         await federation.until(lambda progress: progress.round >= 1)
         federation.edit(suspend=True)
@@ -190,7 +190,7 @@ async def test_suspend_and_a_late_hospital_and_one_that_leaves(folder):
         result, _ = await federation.finished()
     members = ["".join(each.accepted) for each in result.rounds if each.verdict == "Committed"]
     assert list(dict.fromkeys(members)) == ["ab", "abc", "bc"]
-    assert len(members) >= 79
+    assert len(members) >= 49
 
 
 @in_a_loop

@@ -1,5 +1,7 @@
 """Hospitals that send well-formed harm."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -7,8 +9,10 @@ from hypothesis import strategies as st
 
 from fedchain.aggregation.screening import NoiseLimit
 from fedchain.aggregation.weights import weight_cap
+from fedchain.api.task import TaskSpec
+from fedchain.federation.coordinator.referee import Referee
 from fedchain.federation.coordinator.search import Search
-from fedchain_chaincode.records import Effect, Fall
+from fedchain_chaincode.records import Effect, Fall, Submission
 from tests import samples
 from tests.federation import FIVE, PLAIN, in_a_loop, running
 from tests.misbehaviour import misbehaving
@@ -35,12 +39,12 @@ def test_the_noise_limit_sees_noise_whatever_the_gradient(classes, inputs, seed)
     assert "times the noise" in limit.fault(update + 5 * noise, 1)
 
 
-def searched(names, harms, rounds):
+def searched(names, fall_with, rounds):
     search = Search(3, checks=True)
     for _ in range(rounds):
         members = sorted(set(names) - search.absent(names))
         assert len(members) >= 3
-        fall = Fall(mean=-50_000 if harms(members) else 2000, standard_error=500)
+        fall = Fall(mean=int(fall_with(members)), standard_error=500)
         if cause := search.observe(members, Effect(plain=fall, loss=fall), None):
             return cause
     return None
@@ -50,8 +54,14 @@ def searched(names, harms, rounds):
 def test_the_search_finds_the_one_cause_and_blames_nobody_for_harm_that_all_totals_do(count, data):
     names = [f"h{number}" for number in range(count)]
     bad = data.draw(st.sampled_from(names))
-    assert searched(names, lambda members: bad in members, 24) == bad
-    assert searched(names, lambda _: True, 40) is None
+    assert searched(names, lambda members: -50_000 if bad in members else 2000, 28) == bad
+    assert searched(names, lambda _: -50_000, 40) is None
+
+
+@pytest.mark.parametrize("names", ["abcde", "abcdefghij"])
+def test_the_search_seldom_blames_anyone_for_totals_that_are_all_noise(names):
+    random = np.random.default_rng(0)
+    assert sum(bool(searched(names, lambda _: random.normal(-10_000, 50_000), 40)) for _ in range(300)) <= 6
 
 
 @pytest.mark.parametrize(
@@ -66,7 +76,7 @@ def test_the_search_finds_the_one_cause_and_blames_nobody_for_harm_that_all_tota
 @in_a_loop
 async def test_a_bad_hospital_is_left_out_and_paid_nothing(folder, kind, scheme, epsilon):
     samples.write_table(folder / "validation.csv", 2000, seed=9)
-    options = {"rounds": 20, "privacy": {"epsilon": epsilon}, "rewards": {"pool": 1000}}
+    options = {"rounds": 30 if scheme == "BFV" else 20, "privacy": {"epsilon": epsilon}, "rewards": {"pool": 1000}}
     with misbehaving(kind, {"c"}):
         async with running(folder, zones=FIVE, encryption={"scheme": scheme}, **options) as federation:
             result, _ = await federation.finished()
@@ -86,9 +96,13 @@ async def test_a_stated_size_buys_no_majority_of_the_weight_or_the_pay(folder):
     assert {name: each.reward for name, each in result.hospitals.items()} == {"a": 300, "b": 200, "c": 500}
 
 
-@pytest.mark.parametrize("encryption", [PLAIN, {}], ids=["plain", "encrypted"])
-@in_a_loop
-async def test_honest_hospitals_whose_updates_are_mostly_noise_finish_their_task(folder, encryption):
-    async with running(folder, zones=FIVE, encryption=encryption, rounds=15, privacy={"epsilon": 0.05}) as federation:
-        result, _ = await federation.finished()
-    assert (result.phase, result.left_out) == ("Succeeded", {})
+def test_privacy_noise_bars_nobody():
+    """Half of its updates do enough harm to be rejected, and more harm than the others do good."""
+    referee = Referee(TaskSpec(**samples.task(encryption=PLAIN)["spec"]), 1)
+    current, member = SimpleNamespace(hospitals={"a": "north"}, number=1, checkpoint="", total=None, weight_of=len), "a"
+    for fall in [-90_000, 30_000] * 20:
+        rejected = {"a": "it harms the model"} if fall < 0 else {}
+        submission = Submission.model_construct(
+            receipts=[], conduct={"a": fall}, rejected=rejected, doubted=[*rejected]
+        )
+        assert not referee.judge(current, None, [submission], {"a": member})

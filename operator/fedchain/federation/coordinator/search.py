@@ -20,6 +20,8 @@ _FIRST_CHECK, _SPACING = 5, 1.3
 # How far one comparison can move suspicion, and how much of it the cause must hold.
 _STEP, _CERTAIN = 8, 0.8
 _PATIENCE = 2
+# Comparisons in a row that convict. Privacy noise can look like a cause once, and more often where it does harm.
+_PROOFS, _PROOFS_IN_NOISE = 3, 6
 
 
 @dataclass
@@ -34,6 +36,8 @@ class Search:
     """Each sits out one trial. Empty between searches."""
     _first: Effect | None = None
     _doubts: int = 0
+    _proofs: tuple[str, int] = ("", 0)
+    _in_every_harm: set[str] | None = None
     _rounds: int = 0
     _next_check: float = _FIRST_CHECK
     _best: float = 0
@@ -47,6 +51,8 @@ class Search:
     def observe(self, members: Collection[str], effect: Effect, validation: Score | None) -> str | None:
         """Returns a hospital once it has been found to be the cause."""
         self._rounds += 1
+        if looks_harmful(effect):
+            self._in_every_harm = set(members) if self._in_every_harm is None else self._in_every_harm & set(members)
         accuracy = float(validation.accuracy()) if validation else self._best
         if not self._sides:
             earlier, self._best = self._slid, max(self._best, accuracy)
@@ -72,15 +78,19 @@ class Search:
         self._doubts = 0 if abs(strength) == 1 else self._doubts + 1
         # One is blamed only if the others did good without it, and then harm with it.
         suspect = self._sides[0][0]
-        is_found = (
+        is_proof = (
             len(self._sides[0]) == 1
             and self._suspicion[suspect] > _CERTAIN
             and strength == 1
             and merit(second) < 0 < merit(first)
         )
+        self._proofs = suspect, is_proof * (1 + self._proofs[1] * (self._proofs[0] == suspect))
+        is_alone = self._in_every_harm is None or suspect in self._in_every_harm
+        is_found = self._proofs[1] >= (_PROOFS if is_alone else _PROOFS_IN_NOISE)
         if is_found or self._doubts >= _PATIENCE:
             self._sides, self._best, self._slid, self._next_check = [], accuracy, False, self._rounds * _SPACING
-            self._suspicion = {} if is_found else self._suspicion
+            if is_found:
+                self._suspicion, self._in_every_harm = {}, None
         else:
             self._divide()
         return suspect if is_found else None
