@@ -95,7 +95,7 @@ class Network:
     def __init__(self, card: Card) -> None:
         self._card, self.rows_at_once = card, _ARCHITECTURES[card.model.name].rows_at_once
         self.device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-        self.layers = _layers(card).to(self.device)
+        self.layers, self._width = _layers(card).to(self.device), _width(card)
         if _shapes(self.layers) != card.shapes:
             raise FedChainError(f"the weights do not have the shapes of this release's {card.model.name} model")
         self.weights = torch.zeros(card.size, device=self.device)
@@ -106,7 +106,7 @@ class Network:
         self.weights.copy_(torch.from_numpy(weights))
 
     def features(self, inputs: Array) -> torch.Tensor:
-        mapped = np.empty((len(inputs), _width(self._card)), np.float32)
+        mapped = np.empty((len(inputs), self._width), np.float32)
         # A warning in the log would show that some record overflowed.
         with np.errstate(all="ignore"):
             for start in range(0, len(inputs), _BLOCK):

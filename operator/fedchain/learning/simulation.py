@@ -13,7 +13,7 @@ from fedchain.aggregation.strategies.base import Pace, Updates
 from fedchain.api.task import TaskSpec
 from fedchain.learning.accounting import calibrate
 from fedchain.learning.network import initial_checkpoint
-from fedchain.learning.recipe import Recipe, recipe_for
+from fedchain.learning.recipe import recipe_for
 from fedchain.learning.trainer import Prepared, Sampling, Trainer, groups_of
 from fedchain.randomness import secret_generator
 from fedchain.tensors import Array
@@ -22,8 +22,8 @@ from fedchain.tensors import Array
 class Simulation:
     """Every hospital takes part in every round."""
 
-    def __init__(self, spec: TaskSpec, card: Card, hospitals: Sequence[Prepared], recipe: Recipe | None = None) -> None:
-        privacy, self._recipe, self._rounds = spec.privacy, recipe or recipe_for(spec), spec.rounds
+    def __init__(self, spec: TaskSpec, card: Card, hospitals: Sequence[Prepared]) -> None:
+        privacy, self._recipe, self._rounds = spec.privacy, recipe_for(spec), spec.rounds
         self._strategy, self._random = strategy_for(spec.strategy), secret_generator()
         self.checkpoint, self.weights = (
             initial_checkpoint(card, spec.seed),
@@ -65,5 +65,5 @@ class Simulation:
         return np.stack([update for update, _ in made])
 
 
-def simulate(spec: TaskSpec, card: Card, hospitals: Sequence[Prepared], recipe: Recipe | None = None) -> Checkpoint:
-    return deque(Simulation(spec, card, hospitals, recipe), maxlen=1).pop()
+def simulate(spec: TaskSpec, card: Card, hospitals: Sequence[Prepared]) -> Checkpoint:
+    return deque(Simulation(spec, card, hospitals), maxlen=1).pop()

@@ -30,6 +30,7 @@ class FedOpt(Strategy):
         settings, rate = self.settings, self.settings.server_learning_rate or pace.server_rate
         tau, beta1 = np.float32(settings.tau or rate), np.float32(0.7 if settings.beta1 is None else settings.beta1)
         first = beta1 * checkpoint.state.get("first", np.float32(0)) + (1 - beta1) * mean
-        second = self._second_moment(checkpoint.state.get("second", np.full_like(mean, tau * tau)), mean * mean)
+        earlier = checkpoint.state["second"] if "second" in checkpoint.state else np.full_like(mean, tau * tau)
+        second = self._second_moment(earlier, mean * mean)
         weights = checkpoint.weights + np.float32(rate) * first / (np.sqrt(second) + tau)
         return replace(checkpoint, weights=weights, state={"first": first, "second": second})

@@ -50,7 +50,7 @@ async def collect(board: Board, ledger: Ledger, current: Round) -> Collection | 
         if collection.dropped and time.monotonic() - dropped_at > _DELIVERY_SECONDS:
             await _drop_unrebuildable_zones(board, ledger, collection)
         if collection.awaited() == awaited:
-            late = [name for name in awaited if not board.has_delivered(name, current.number)] or awaited
+            late = _undelivered(board, collection) or awaited
             whom = f"{listing(sorted({awaited[name] for name in late}))} ({listing(late)})"
             waiting = Wait("WaitingForUpdates", f"round {current.number} waits for {whom}")
             await vigil.wait(
@@ -62,11 +62,15 @@ async def collect(board: Board, ledger: Ledger, current: Round) -> Collection | 
     return _unusable(board, collection) or collection
 
 
+def _undelivered(board: Board, collection: Collection) -> list[str]:
+    return [name for name in collection.awaited() if not board.has_delivered(name, collection.round.number)]
+
+
 def _lost(board: Board, vigil: Vigil, collection: Collection, complete_since: dict[str, float]) -> set[str]:
     """An update that its edge holds counts, whatever has become of its sender, unless the edge fails to deliver."""
     awaited, now = collection.awaited(), time.monotonic()
     moved = {name for name, zone in awaited.items() if board.zones.get(name) != zone}
-    lacking = {name for name in awaited if not board.has_delivered(name, collection.round.number)}
+    lacking = set(_undelivered(board, collection))
     unfinished = {awaited[name] for name in lacking}
     for zone in set(awaited.values()):
         complete_since[zone] = now if zone in unfinished else complete_since.get(zone, now)
@@ -79,7 +83,7 @@ def _still_training(board: Board, collection: Collection) -> set[str]:
     if not (asynchronous := board.spec.asynchronous):
         return set()
     awaited, picked = collection.awaited(), len(collection.round.hospitals)
-    lacking = {name for name in awaited if not board.has_delivered(name, collection.round.number)}
+    lacking = set(_undelivered(board, collection))
     buffer = max(board.needed, asynchronous.buffer or math.ceil(0.75 * picked))
     return lacking if len(collection.present()) + len(awaited) - len(lacking) >= buffer else set()
 

@@ -58,18 +58,14 @@ class Referee:
             barred |= self._offenders(submission)
         lengths = [(length, weights[name] / whole) for each in submissions for name, length in each.lengths.items()]
         self.lengths = screening.Lengths.of(lengths) or self.lengths
-        if current.total and outcome.verdict == "Committed":
-            counted, receipts = (
-                set(current.total.members),
-                (each.receipt for one in submissions for each in one.receipts),
-            )
+        if not current.total:
+            return barred
+        if outcome.verdict == "Committed":
+            counted = set(current.total.members)
+            receipts = (each.receipt for one in submissions for each in one.receipts)
             self.counted |= {each.hospital: each.round for each in receipts if each.hospital in counted}
-        is_searching = current.total and self._spec.encryption.is_on and self._spec.screening.enabled
-        if (
-            is_searching
-            and current.total
-            and (cause := self._search.observe(current.total.members, outcome.effect or Effect(), outcome.validation))
-        ):
+        is_searching, effect = self._spec.encryption.is_on and self._spec.screening.enabled, outcome.effect or Effect()
+        if is_searching and (cause := self._search.observe(current.total.members, effect, outcome.validation)):
             barred[cause] = FOUND_BY_SEARCH
         return barred
 

@@ -84,7 +84,8 @@ class Search:
             and strength == 1
             and merit(second) < 0 < merit(first)
         )
-        self._proofs = suspect, is_proof * (1 + self._proofs[1] * (self._proofs[0] == suspect))
+        in_a_row = self._proofs[1] if self._proofs[0] == suspect else 0
+        self._proofs = suspect, in_a_row + 1 if is_proof else 0
         is_alone = self._in_every_harm is None or suspect in self._in_every_harm
         is_found = self._proofs[1] >= (_PROOFS if is_alone else _PROOFS_IN_NOISE)
         if is_found or self._doubts >= _PATIENCE:

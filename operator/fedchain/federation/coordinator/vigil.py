@@ -26,8 +26,8 @@ class Vigil:
     def seconds(self) -> float:
         return time.monotonic() - self._began
 
-    def is_overdue(self, grace: float = 0) -> bool:
-        return self.seconds > self._board.spec.deadline_seconds + grace
+    def is_overdue(self) -> bool:
+        return self.seconds > self._board.spec.deadline_seconds
 
     def lost(self, awaited: Iterable[str]) -> set[str]:
         """Those that have declined or been removed, have been away too long, or are past the deadline."""

@@ -205,13 +205,12 @@ class Edge:
         except TooLarge:
             upload = None
         signed, collector = await body.trailer(SignedReceipt), self._collecting(about)
-        own = self._require_own(caller, about.task, caller.name).own[caller.name]
+        task = self._require_own(caller, about.task, caller.name)
+        own, offer = task.own[caller.name], task.common.offer
         collector.check(caller.name, signed, own)
         # Once begun, adding runs to its end even if the hospital hangs up.
         await asyncio.shield(collector.add(signed, upload, await self._inspector(collector), own.is_suspected))
-        if (
-            offer := self._view.tasks[about.task].common.offer if about.task in self._view.tasks else None
-        ) and offer.spec.asynchronous:
+        if offer and offer.spec.asynchronous:
             self._urgent.set()
         return m.Nothing()
 

@@ -1,5 +1,6 @@
 """A hospital's own volume: its key, and one task's account and newest update."""
 
+import sqlite3
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
@@ -59,20 +60,22 @@ class TaskState:
         found = Blob.of(content for (content,) in self.book.rows(query, self._uid, name))
         return found if found.size else None
 
+    def _write(self, database: sqlite3.Connection, account: Account) -> None:
+        self.book.write(self._uid, account.spending)
+        database.execute("REPLACE INTO accounts VALUES (?, ?)", (self._uid, account.model_dump_json()))
+
     def reserve(self, decide: Callable[[Spending | None, list[Spending]], Account]) -> Account:
         """Given its own spending and the other tasks', with no room for another task in between."""
         with self.book.transaction() as database:
             others = self.book.spendings()
             account = decide(others.pop(self._uid, None), list(others.values()))
-            self.book.write(self._uid, account.spending)
-            database.execute("REPLACE INTO accounts VALUES (?, ?)", (self._uid, account.model_dump_json()))
+            self._write(database, account)
         return account
 
     def save(self, account: Account, parts: Mapping[str, Blob | None] | None = None) -> None:
         """One transaction, so an update never exists without its spend. None removes a part."""
         with self.book.transaction() as database:
-            self.book.write(self._uid, account.spending)
-            database.execute("REPLACE INTO accounts VALUES (?, ?)", (self._uid, account.model_dump_json()))
+            self._write(database, account)
             for name, content in (parts or {}).items():
                 database.execute("DELETE FROM parts WHERE uid = ? AND name = ?", (self._uid, name))
                 rows = ((self._uid, name, *each) for each in enumerate(content.chunks() if content else ()))
