@@ -13,18 +13,17 @@ from typing import Any
 import psutil
 
 from benchmarks.common import say
-from fedchain.blob import Blob
 from fedchain.federation.records import open_fabric
 from fedchain.identity.credentials import load_key, new_key
 from fedchain.ledger.base import Ledger
-from fedchain.store.cid import cid_of
 from fedchain_chaincode import records as r
 from fedchain_chaincode import transactions as t
-from fedchain_chaincode.signatures import public_key_text, sign
+from fedchain_chaincode.signatures import sign
 from tests import samples
 from tests.backends.fabric import Fabric
 from tests.backends.kubo import Kubo
 from tests.federation import running
+from tests.records import CID, member_records, task_record
 
 PUBLISHED = {4: 236, 6: 228, 8: 215}
 IN_FLIGHT = 64
@@ -32,7 +31,6 @@ TRANSACTIONS = 320
 ZONE_SIZE = 50
 REPEATS = 3
 ROUNDS = 30
-_CHECKPOINT = cid_of(Blob(b""))
 _SPEND = r.Spend(
     epsilon="0.1234567890123456", delta="1e-05", noise_multiplier="3.21098", sample_rate="0.03123456789012345"
 )
@@ -67,27 +65,7 @@ class _Load:
 
     async def _prepared(self, receipts: int) -> t.SubmitModelUpdate:
         uid, keys = str(uuid.uuid4()), dict(list(self._keys.items())[:receipts])
-        task = r.Task(
-            uid=uid,
-            name="load",
-            terms="",
-            rounds=1,
-            quorum=1,
-            classes=[],
-            initial_checkpoint=_CHECKPOINT,
-            started_at="",
-        )
-        members = [
-            r.Member(
-                hospital=name,
-                envelope_key="A" * 43 + "=",
-                public_key=public_key_text(key.public_key()),
-                examples=1000,
-                patients=10,
-                trial=True,
-            )
-            for name, key in keys.items()
-        ]
+        task, members = task_record(uid=uid, name="load"), member_records(keys, examples=1000)
         await self._coordinator.call(t.CreateTrainingTask(task=task))
         await self._coordinator.call(
             t.OpenRound(task=uid, number=1, hospitals=dict.fromkeys(keys, "zone"), newcomers=members)
@@ -98,7 +76,7 @@ class _Load:
                 task=uid,
                 round=1,
                 hospital=name,
-                checkpoint=_CHECKPOINT,
+                checkpoint=CID,
                 update="0" * 64,
                 examples=1000,
                 steps=5,

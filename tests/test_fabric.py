@@ -9,28 +9,25 @@ import pytest
 
 from fedchain.audit import bundle
 from fedchain.audit.verify import Audit
-from fedchain.blob import Blob
 from fedchain.errors import FedChainError, Unreachable
 from fedchain.federation.records import open_fabric
 from fedchain.ledger.fabric import admin, setup
 from fedchain.ledger.fabric.gateway import FabricLedger
 from fedchain.ledger.fabric.network import CHAINCODE, CHANNEL, Network
 from fedchain.ledger.fabric.signer import Signer
-from fedchain.store.cid import cid_of
 from fedchain_chaincode import queries as q
-from fedchain_chaincode import records as r
 from fedchain_chaincode.transactions import CreateTrainingTask
 from fedchain_chaincode.world import Refused
 from tests import samples
 from tests.backends.fabric import Fabric
 from tests.federation import in_a_loop, running
+from tests.records import task_record
 
 pytestmark = pytest.mark.xdist_group("backends")
 
 
 def creation():
-    fields = {"name": "study", "terms": "", "rounds": 1, "quorum": 1, "classes": [], "started_at": ""}
-    return CreateTrainingTask(task=r.Task(uid=str(uuid.uuid4()), initial_checkpoint=cid_of(Blob(b"")), **fields))
+    return CreateTrainingTask(task=task_record())
 
 
 async def _once_up(attempt):

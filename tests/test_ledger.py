@@ -17,23 +17,14 @@ from fedchain.store.cid import cid_of
 from fedchain_chaincode import queries as q
 from fedchain_chaincode import records as r
 from fedchain_chaincode import transactions as t
-from fedchain_chaincode.signatures import public_key_text, sign
+from fedchain_chaincode.signatures import sign
 from fedchain_chaincode.world import Caller, Refused
+from tests.records import member_records, task_record
 
 START, TOTAL, NEXT = (cid_of(Blob(each)) for each in (b"start", b"total", b"next"))
 ZONES = {"a": "north", "b": "north", "c": "south"}
 KEYS = {name: load_key(new_key()) for name in ZONES}
-MEMBERS = [
-    r.Member(
-        hospital=name,
-        envelope_key="A" * 43 + "=",
-        public_key=public_key_text(key.public_key()),
-        examples=10,
-        patients=10,
-        trial=True,
-    )
-    for name, key in KEYS.items()
-]
+MEMBERS = member_records(KEYS, examples=10)
 
 
 class Study:
@@ -41,16 +32,8 @@ class Study:
 
     def __init__(self, ledger_for, runner, **terms):
         self.ledger_for, self.runner, self.uid = ledger_for, runner, str(uuid.uuid4())
-        fields = {
-            "name": "study",
-            "terms": "{}",
-            "rounds": 2,
-            "quorum": 2,
-            "classes": [],
-            "started_at": "now",
-            "pool": 1000,
-        }
-        self.task = r.Task(uid=self.uid, initial_checkpoint=START, weights=r.Weights(examples=1), **fields | terms)
+        fields = {"terms": "{}", "rounds": 2, "quorum": 2, "started_at": "now", "pool": 1000}
+        self.task = task_record(uid=self.uid, initial_checkpoint=START, weights=r.Weights(examples=1), **fields | terms)
         self.call(t.CreateTrainingTask(task=self.task))
         self.open(1, newcomers=MEMBERS)
 

@@ -3,27 +3,13 @@ from fractions import Fraction
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedchain.blob import Blob
-from fedchain.store.cid import cid_of
 from fedchain_chaincode.merit import MEASURES, next_trust, settle
-from fedchain_chaincode.records import FULL_TRUST, Standing, Tally, Task, Weights
-
-CID = cid_of(Blob(b""))
+from fedchain_chaincode.records import FULL_TRUST, Standing, Tally, Weights
+from tests.records import CID, task_record
 
 
 def settled(pool, weights, parts, phase="Succeeded", committed=10):
-    task = Task(
-        uid="t",
-        name="t",
-        terms="",
-        rounds=10,
-        quorum=1,
-        classes=[],
-        initial_checkpoint=CID,
-        started_at="",
-        pool=pool,
-        weights=Weights(**weights),
-    )
+    task = task_record(uid="t", rounds=10, pool=pool, weights=Weights(**weights))
     tallies = [Tally(task="t", hospital=name, **part) for name, part in parts.items()]
     return settle(task, Standing(task="t", checkpoint=CID, phase=phase, committed=committed), tallies)
 
