@@ -9,7 +9,9 @@ from tests.cluster import MissingPrograms
 
 
 @click.command()
-@click.argument("name", type=click.Choice(["chaos", "encryption", "ledger", "privacy", "training"]))
+@click.argument(
+    "name", type=click.Choice(["chaos", "encryption", "ledger", "privacy", "reconciling", "scale", "training"])
+)
 @click.option("--json", "as_json", is_flag=True, help="Print only JSON on standard output.")
 def main(name: str, as_json: bool) -> None:
     """A case is another's cost over ours, and has a target. Everything else is a figure."""

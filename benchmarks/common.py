@@ -2,13 +2,15 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from fedchain.api import kubectl_yaml
+from fedchain.learning.scores import Figures
 from tests import samples
 
 DATA = Path(os.environ.get("FEDCHAIN_DATA", samples.ROOT.parent / "shared/data"))
@@ -16,6 +18,16 @@ DATA = Path(os.environ.get("FEDCHAIN_DATA", samples.ROOT.parent / "shared/data")
 
 def say(words: str) -> None:
     print(words, file=sys.stderr, flush=True)
+
+
+def averaged(tests: list[Figures]) -> dict[str, Any]:
+    accuracies = [each.accuracy for each in tests]
+    return {
+        "accuracy": round(statistics.mean(accuracies), 4),
+        "range": [round(min(accuracies), 4), round(max(accuracies), 4)],
+        "macroF1": round(statistics.mean(each.macro_f1 for each in tests), 3),
+        "recall": {name: round(statistics.mean(each.recall[name] for each in tests), 3) for name in tests[0].recall},
+    }
 
 
 def fedchain(*arguments: object) -> None:

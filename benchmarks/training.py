@@ -5,11 +5,14 @@ import tempfile
 import time
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
-from benchmarks.common import say, split_ecg
+from benchmarks.common import averaged, say, split_ecg
 from fedchain.aggregation.strategies import STRATEGIES
+from fedchain.aggregation.strategies.fedavg import FedAvg
+from fedchain.aggregation.strategies.fedavgm import DEFAULT_MOMENTUM
 from fedchain.api.manifests import load
 from fedchain.api.task import StrategySpec
 from fedchain.audit.result import Result
@@ -21,20 +24,13 @@ from tests.federation import PLAIN, running
 from tests.misbehaviour import KINDS, misbehaving, slowed
 
 RUNS, TARGET = 3, 0.96
+UNSCALED = "FedAvg at FedAvgM's local rate"
 DEALS = {
     "even": ["--deal=examples"],
     "skewed": ["--deal=examples", "--skew=0.3"],
     "50/50": ["--deal=examples", "--sizes=50/50"],
     "90/10": ["--deal=examples", "--sizes=90/10"],
 }
-
-
-def _described(tests: list[Figures]) -> dict[str, Any]:
-    return {
-        "accuracy": round(statistics.mean(each.accuracy for each in tests), 4),
-        "macroF1": round(statistics.mean(each.macro_f1 for each in tests), 3),
-        "recall": {name: round(statistics.mean(each.recall[name] for each in tests), 3) for name in tests[0].recall},
-    }
 
 
 def _compared(folder: Path, strategies: list[str]) -> dict[str, Any]:
@@ -46,9 +42,11 @@ def _compared(folder: Path, strategies: list[str]) -> dict[str, Any]:
         trial.card.data.classes,
     )
     for name in strategies:
-        spec, reached, tests = trial.spec.model_copy(update={"strategy": StrategySpec(name=name)}), [], []
+        spec, reached, tests = trial.spec.model_copy(update={"strategy": StrategySpec(name=name.split()[0])}), [], []
         for _ in range(RUNS):
-            models = [each.weights for each in Simulation(spec, trial.card, list(trial.prepared.values()))]
+            # A recipe raises the local rate to make up for the momentum that its strategy lacks.
+            with patch.object(FedAvg, "momentum", DEFAULT_MOMENTUM if name == UNSCALED else 0):
+                models = [each.weights for each in Simulation(spec, trial.card, list(trial.prepared.values()))]
             hits = (
                 number
                 for number, each in enumerate(models, 1)
@@ -57,7 +55,7 @@ def _compared(folder: Path, strategies: list[str]) -> dict[str, Any]:
             reached.append(next(hits, np.inf))
             tests.append(Figures.of(scorers["test"].score(models[-1]), classes))
         rounds = statistics.median(reached)
-        found[name] = {"roundsToTarget": rounds if np.isfinite(rounds) else None} | _described(tests)
+        found[name] = {"roundsToTarget": rounds if np.isfinite(rounds) else None} | averaged(tests)
     return found
 
 
@@ -85,10 +83,8 @@ def _hospitals(count: int) -> list[str]:
 
 
 async def _outcome(trial: Path, names: list[str], **spec: object) -> dict[str, Any]:
-    result, _ = await _task(trial, names, **spec)
-    return (_described([result.test]) if result.test else {"failed": result.message}) | {
-        "leftOut": list(result.left_out)
-    }
+    results = [(await _task(trial, names, **spec))[0] for _ in range(RUNS)]
+    return averaged([each.test for each in results]) | {"leftOut": [sorted(each.left_out) for each in results]}
 
 
 async def _bad_hospitals(folder: Path) -> dict[str, Any]:
@@ -115,7 +111,7 @@ async def _asynchronous(trial: Path) -> tuple[dict[str, Any], dict[str, Any]]:
             for _ in range(RUNS)
         ]
     found = {
-        mode: _described([result.test for result, _ in side])
+        mode: averaged([result.test for result, _ in side])
         | {
             "seconds": round(statistics.median(each for _, each in side), 1),
             "rounds": [len(each.rounds) for each, _ in side],
@@ -133,6 +129,6 @@ async def measure() -> dict[str, Any]:
             say(deal)
             if not (trial := split_ecg(folder / deal.replace("/", "-"), *options)):
                 return {"cases": [], "figures": {}}
-            figures[deal] = _compared(trial, ["FedAvgM"] if "/" in deal else list(STRATEGIES))
+            figures[deal] = _compared(trial, ["FedAvgM"] if "/" in deal else [*STRATEGIES, UNSCALED])
         case, waits = await _asynchronous(folder / "even")
         return {"cases": [case], "figures": figures | waits | await _bad_hospitals(folder)}

@@ -226,7 +226,7 @@ class Submission(Record):
     improvements: dict[Identifier, Annotated[int, Field(gt=-(2**32), lt=2**32)]] = Field(default_factory=dict)
     """How far each one's part of the sum lowers the chance of an error, in millionths, by the edge's measure."""
     conduct: dict[Identifier, Annotated[int, Field(gt=-(2**32), lt=2**32)]] = Field(default_factory=dict)
-    """The same when calibrated, and for rejected updates too."""
+    """The same as screening judges it, and for rejected updates too."""
     lengths: dict[Identifier, Count] = Field(default_factory=dict)
     doubted: list[Identifier] = Field(default_factory=list)
     """Those of the rejected that had no fault of form."""

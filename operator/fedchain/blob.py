@@ -68,15 +68,15 @@ class Blob:
 class Spool:
     """Gathers a Blob."""
 
-    def __init__(self) -> None:
-        self.size = 0
+    def __init__(self, in_memory: int = _IN_MEMORY) -> None:
+        self.size, self._in_memory = 0, in_memory
         self._chunks: list[bytes] = []
         self._file: IO[bytes] | None = None
 
     def write(self, chunk: bytes) -> None:
         self.size += len(chunk)
         self._chunks.append(chunk)
-        if self.size > _IN_MEMORY:
+        if self.size > self._in_memory:
             self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
             self._file.writelines(self._chunks)
             self._chunks.clear()

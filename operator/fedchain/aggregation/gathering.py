@@ -14,6 +14,8 @@ from fedchain.api.task import StrategySpec
 from fedchain.blob import Blob, framed
 from fedchain.tensors import Array
 
+_SMALL_SUM = 16 << 20
+
 
 class Sum(Generic[Part]):
     """Exact, so neither order nor zones can change a total."""
@@ -47,6 +49,28 @@ class Sum(Generic[Part]):
 
     def total(self) -> Blob:
         return self.encoded()
+
+
+class SpooledSum(Sum[Part]):
+    """Slower, for ciphertexts that would take many times the model's memory."""
+
+    _total: Blob | None = None
+
+    def add(self, content: Blob, examples: Mapping[str, int]) -> None:
+        carrier = self._carrier
+        ceiling = carrier.encoding.ceiling(examples.values())
+
+        def frames() -> Iterator[bytes]:
+            earlier = carrier.parts(self._total, ceiling) if self._total else None
+            for part in carrier.parts(content, ceiling):
+                if earlier:
+                    carrier.add(part, next(earlier))
+                yield carrier.dump(part)
+
+        self._total = Blob.of(carrier.joined(frames()))
+
+    def encoded(self) -> Blob:
+        return self._total or super().encoded()
 
 
 class Stack:
@@ -102,4 +126,6 @@ Gathering = Sum[Any] | Stack
 
 def gathering_for(carrier: Carrier[Any], settings: StrategySpec) -> Gathering:
     strategy = strategy_for(settings)
-    return Stack(carrier, strategy) if strategy.needs_single_updates else Sum(carrier)
+    if strategy.needs_single_updates:
+        return Stack(carrier, strategy)
+    return SpooledSum(carrier) if carrier.max_bytes > max(_SMALL_SUM, 3 * 4 * carrier.encoding.size) else Sum(carrier)

@@ -13,6 +13,7 @@ from fedchain_chaincode.records import MILLION, Effect, Fall
 
 # Rises in the chance of a wrong answer, for a whole round's weight.
 _HARM, _HARM_WHEN_SUSPECTED = 0.01, 0.003
+_GROSS_HARM, _LEAST_GAIN = 0.1, 0.05
 _TOTAL_HARM = 0.004
 _MOST_ITERATIONS = 30
 _STANDARD_ERRORS = 3
@@ -101,17 +102,21 @@ def _is_rise(fall: Fall, least: float = 0) -> bool:
 
 
 def is_suspect(conduct: float) -> bool:
-    """`conduct` adds up a hospital's calibrated effects so far, each over its share of its round."""
+    """`conduct` adds up a hospital's `conduct_in` so far, each over its share of its round."""
     return conduct < -2 * _HARM * MILLION
+
+
+def conduct_in(effect: Effect, share: float, is_suspected: bool) -> Fall:
+    """Favouring a class is excused, except in a suspect, or in an update that does great harm and nothing else."""
+    harm = -effect.plain.mean
+    is_gross = harm > _GROSS_HARM * share * MILLION and effect.calibrated.mean < _LEAST_GAIN * harm
+    return effect.plain if is_gross or is_suspected else effect.calibrated
 
 
 def effect_fault(effect: Effect, share: float, is_suspected: bool) -> str | None:
     least = (_HARM_WHEN_SUSPECTED if is_suspected else _HARM) * share
-    return (
-        "it harms the model on the validation set"
-        if _is_rise(effect.calibrated, least) and _is_rise(effect.plain, least)
-        else None
-    )
+    is_harm = _is_rise(effect.plain, least) and _is_rise(conduct_in(effect, share, is_suspected), least)
+    return "it harms the model on the validation set" if is_harm else None
 
 
 def merit(effect: Effect) -> int:

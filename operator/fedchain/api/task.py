@@ -71,7 +71,7 @@ class StrategySpec(Model):
     beta2: Annotated[float, Field(gt=0, lt=1)] | None = None
     """For FedOpt and FedYogi. Default: 0.99."""
     tau: Annotated[float, Field(ge=1e-12, le=64)] | None = None
-    """For FedOpt and FedYogi. Default: the server's learning rate."""
+    """For FedOpt and FedYogi. Default: three tenths of the server's learning rate."""
     mu: Annotated[float, Field(ge=0, le=1000)] | None = None
     """FedProx's. Default: 0.01."""
     trim: Annotated[float, Field(gt=0, lt=0.5)] | None = None

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from fedchain.api.base import Model
 from fedchain.api.source import Format
@@ -36,13 +36,14 @@ class Layout(Model):
         """Of one example."""
         return {"WFDB": beats.WIDTH, "Heartbeats": HEARTBEAT_SAMPLES, "Table": len(self.columns)}[self.format]
 
+    @cached_property
     def signature(self) -> tuple[str, frozenset[str]]:
         return self.format, _keys(tuple(self.columns))
 
     def difference(self, expected: "Layout") -> str | None:
         if self.format != expected.format:
             return f"it is {self.format}, not {expected.format}"
-        ours, theirs = self.signature()[1], expected.signature()[1]
+        ours, theirs = self.signature[1], expected.signature[1]
         if ours is theirs or ours == theirs:
             return None
         lacks = [repr(name) for name in expected.columns if name_key(name) not in ours]

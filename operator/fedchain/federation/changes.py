@@ -13,8 +13,16 @@ class Changes:
     def __init__(self, wider: "Changes | None" = None) -> None:
         """Whoever waits on `wider` hears of these too."""
         self._next, self._wider = asyncio.Event(), wider
+        self._due: asyncio.TimerHandle | None = None
+
+    def notify_within(self, seconds: float) -> None:
+        """Together with whatever else changes until then."""
+        self._due = self._due or asyncio.get_running_loop().call_later(seconds, self.notify)
 
     def notify(self) -> None:
+        if self._due:
+            self._due.cancel()
+        self._due = None
         self._next.set()
         self._next = asyncio.Event()
         if self._wider:

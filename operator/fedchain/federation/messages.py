@@ -101,7 +101,8 @@ class Offer(Model):
     @classmethod
     def of(cls, uid: str, name: str, spec: TaskSpec, selected: int, schema: Schema | None) -> Self:
         classes = schema.classes if schema else spec.classes
-        return cls(task=uid, name=name, spec=spec, recipe=recipe_for(spec), classes=classes, turns=spec.turns(selected))
+        recipe = recipe_for(spec, spec.picks(spec.needed_to_start(selected), 1))
+        return cls(task=uid, name=name, spec=spec, recipe=recipe, classes=classes, turns=spec.turns(selected))
 
 
 class Acceptance(Model):
@@ -141,6 +142,14 @@ class Heard(Model):
     @cached_property
     def digest_of_report(self) -> str:
         return self.report.digest()
+
+    @cached_property
+    def member(self) -> Member:
+        """Of one that has accepted."""
+        answer = self.report.answer
+        assert isinstance(answer, Acceptance)
+        stated = {name: getattr(answer, name) for name in ("envelope_key", "examples", "patients", "trial")}
+        return Member(hospital=self.hospital, public_key=self.public_key, **stated)
 
 
 class Screen(Model):

@@ -1,13 +1,18 @@
 """The long-running parts by name, so that starting one imports no other."""
 
+import ctypes
 import gc
 import os
+import platform
+import resource
 import warnings
 from pathlib import Path
 from typing import Literal
 
 PORT = 7443
 AUDIT_PORT = 8443
+_FILES = 24_000
+_M_ARENA_MAX = -8
 # In a Pod.
 SETTINGS_VARIABLE = "FEDCHAIN_SETTINGS"
 CREDENTIALS = Path("/fedchain/credentials")
@@ -36,3 +41,9 @@ def tune_process() -> None:
     warnings.simplefilter("ignore", RuntimeWarning)
     # At the default threshold, a quarter of the time to import torch goes on collecting garbage that is not there.
     gc.set_threshold(100_000)
+    if platform.libc_ver()[0] == "glibc":
+        # With a heap for each thread, each would keep the pages of the largest sum that it has ever held.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    # An edge holds a connection and an upload for each hospital, and the usual allowance is 1,024 files.
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, hard if 0 < hard < _FILES else _FILES), hard))

@@ -5,7 +5,7 @@ import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import chain
 from typing import Any, Generic, Self, TypeVar
 
@@ -14,6 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from fedchain.blob import CHUNK, Blob, Spool
 from fedchain.errors import FedChainError, Unreachable
+from fedchain.federation import limits
 from fedchain.identity.channel import MAX_MESSAGE, honour_cancellation, open_channel
 from fedchain.identity.credentials import Credentials, Identity, Role
 from fedchain_chaincode.world import Refused
@@ -27,12 +28,19 @@ SERVICE = "fedchain.v1.Federation"
 _CALL_SECONDS = 60
 _TRANSFER_SECONDS = 3600
 _PING_SECONDS = 10
+# A larger one waits for its turn on disk.
+_SMALL_UPLOAD = 64 << 10
+# Every download holds one chunk in memory.
+_SERVING = 128 << 10
 _SERVER_OPTIONS = [
     MAX_MESSAGE,
     ("grpc.keepalive_time_ms", 1000 * _PING_SECONDS),
     ("grpc.http2.max_pings_without_data", 0),
     ("grpc.http2.min_ping_interval_without_data_ms", 500 * _PING_SECONDS),
     ("grpc.so_reuseport", 0),
+    ("grpc.server_handshake_timeout_ms", 1000 * limits.HANDSHAKE_SECONDS),
+    # Probing would let every connection send megabytes that nobody has asked for yet.
+    ("grpc.http2.bdp_probe", 0),
 ]
 
 
@@ -63,20 +71,22 @@ class Body:
     None is read until the handler has agreed to the first message.
     """
 
-    _frames: AsyncIterator[bytes]
+    _read: Callable[[], Awaitable[Any]]
 
     async def _next(self) -> bytes:
-        if (frame := await anext(self._frames, None)) is None:
+        if (frame := await self._read()) is grpc.aio.EOF:
             raise Refused("the upload was cut short")
-        return frame
+        return bytes(frame)
 
     async def take(self, limit: int) -> Blob:
-        spool, size = Spool(), 0
+        spool, size = Spool(_SMALL_UPLOAD), 0
         while chunk := await self._next():
             if (size := size + len(chunk)) <= limit:
                 spool.write(chunk)
             elif size > 2 * limit + CHUNK:
                 raise Refused(f"the upload is far longer than its limit of {limit:,} bytes")
+            # Or every upload that waits for its turn would hold one.
+            del chunk
         if size > limit:
             raise TooLarge(f"the upload is longer than its limit of {limit:,} bytes")
         return spool.finish()
@@ -97,31 +107,34 @@ async def _ahead(items: Iterator[T]) -> AsyncGenerator[T]:
         await asyncio.wait([making])
 
 
-_identity_of = lru_cache(maxsize=4096)(Identity.of)
-
-
-@asynccontextmanager
-async def _admitted(method: Method[Any, Any], context: Any) -> AsyncIterator[Identity]:
-    caller = _identity_of(context.auth_context()["x509_pem_cert"][0])
-    if caller.role not in method.callers:
-        await context.abort(grpc.StatusCode.PERMISSION_DENIED, f"the {caller.role} may not call {method.name}")
-    try:
-        yield caller
-    except Unreachable as error:
-        await context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
-    except (Refused, FedChainError) as error:
-        await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error)[:2000])
-    except ValidationError:
-        await context.abort(grpc.StatusCode.INVALID_ARGUMENT, f"the request is not a valid {method.request.__name__}")
+_identity_of = lru_cache(maxsize=limits.MAX_CONNECTIONS)(Identity.of)
 
 
 class Server:
     def __init__(self) -> None:
         self._handlers: dict[str, Any] = {}
+        self._quota, self._turnstile = limits.Quota(), limits.Turnstile()
+
+    @asynccontextmanager
+    async def _admitted(self, method: Method[Any, Any], context: Any) -> AsyncIterator[Identity]:
+        caller = _identity_of(context.auth_context()["x509_pem_cert"][0])
+        if caller.role not in method.callers:
+            await context.abort(grpc.StatusCode.PERMISSION_DENIED, f"the {caller.role} may not call {method.name}")
+        try:
+            with self._quota.call(caller):
+                yield caller
+        except Unreachable as error:
+            await context.abort(grpc.StatusCode.UNAVAILABLE, str(error))
+        except (Refused, FedChainError) as error:
+            await context.abort(grpc.StatusCode.FAILED_PRECONDITION, str(error)[:2000])
+        except ValidationError:
+            await context.abort(
+                grpc.StatusCode.INVALID_ARGUMENT, f"the request is not a valid {method.request.__name__}"
+            )
 
     def answer(self, method: Method[Request, Reply], handler: Callable[[Identity, Request], Awaitable[Reply]]) -> None:
         async def handle(request: bytes, context: Any) -> bytes:
-            async with _admitted(method, context) as caller:
+            async with self._admitted(method, context) as caller:
                 return _encode(await handler(caller, method.request.model_validate_json(request)))
 
         self._handlers[method.name] = grpc.unary_unary_rpc_method_handler(handle)
@@ -131,7 +144,7 @@ class Server:
     ) -> None:
         async def handle(request: bytes, context: Any) -> None:
             async with (
-                _admitted(method, context) as caller,
+                self._admitted(method, context) as caller,
                 aclosing(handler(caller, method.request.model_validate_json(request))) as replies,
             ):
                 async for reply in replies:
@@ -142,17 +155,18 @@ class Server:
     def receive(
         self, method: Method[Request, Reply], handler: Callable[[Identity, Request, Body], Awaitable[Reply]]
     ) -> None:
-        async def handle(frames: AsyncIterator[bytes], context: Any) -> bytes:
-            async with _admitted(method, context) as caller:
-                request = method.request.model_validate_json(await anext(frames, b""))
-                return _encode(await handler(caller, request, Body(frames)))
+        async def handle(_: object, context: Any) -> bytes:
+            async with self._admitted(method, context) as caller:
+                request = method.request.model_validate_json(await context.read() or b"")
+                body = Body(partial(self._turnstile.through, caller, context.read))
+                return _encode(await handler(caller, request, body))
 
         self._handlers[method.name] = grpc.stream_unary_rpc_method_handler(handle)
 
     def send(self, method: Method[Request, Any], handler: Callable[[Identity, Request], Awaitable[Blob]]) -> None:
         async def handle(request: bytes, context: Any) -> None:
-            async with _admitted(method, context) as caller:
-                for chunk in (await handler(caller, method.request.model_validate_json(request))).chunks():
+            async with self._admitted(method, context) as caller:
+                for chunk in (await handler(caller, method.request.model_validate_json(request))).chunks(_SERVING):
                     await context.write(chunk)
 
         self._handlers[method.name] = grpc.unary_stream_rpc_method_handler(handle)
@@ -160,7 +174,8 @@ class Server:
     @asynccontextmanager
     async def listening(self, address: str, credentials: Credentials) -> AsyncIterator[int]:
         server = grpc.aio.server(
-            handlers=[grpc.method_handlers_generic_handler(SERVICE, self._handlers)], options=_SERVER_OPTIONS
+            handlers=[grpc.method_handlers_generic_handler(SERVICE, self._handlers)],
+            options=[*_SERVER_OPTIONS, ("grpc.max_allowed_incoming_connections", limits.MAX_CONNECTIONS)],
         )
         tls = grpc.ssl_server_credentials([(credentials.key, credentials.certificate)], credentials.authority, True)
         port = server.add_secure_port(address, tls)

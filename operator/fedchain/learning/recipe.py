@@ -13,6 +13,7 @@ from fedchain.errors import FedChainError
 
 ECG_MODELS = ("ecg", "cnn")
 _MOST_GRADIENT = 16
+_TUNED_FOR = 5
 
 
 class Recipe(Model):
@@ -22,7 +23,7 @@ class Recipe(Model):
     learning_rate: float
     last_rate: float = 0
     """The share of the learning rate that is left at the end."""
-    server_rate: float = 0.1
+    server_rate: float = 0.3
     """For the adaptive strategies."""
     clip_norm: float = 1.0
     max_noise: float | None = None
@@ -68,11 +69,14 @@ _NOT_PRIVATE: dict[ModelName, Recipe] = {
 }
 
 
-def recipe_for(spec: TaskSpec) -> Recipe:
+def recipe_for(spec: TaskSpec, hospitals: int = 1) -> Recipe:
+    """For rounds of so many hospitals."""
     default = (_PRIVATE if spec.privacy.enabled else _NOT_PRIVATE)[spec.model.name]
     # Momentum m lengthens each move by 1 / (1 - m), and the defaults are for the default momentum.
     factor = (1 - strategy_for(spec.strategy).momentum) / (1 - DEFAULT_MOMENTUM)
-    max_noise = default.max_noise * factor if default.max_noise and spec.training.learning_rate is None else None
+    # The mean of more updates has less noise, so each may carry more.
+    room = min(2, max(1, math.sqrt(hospitals / _TUNED_FOR)))
+    max_noise = default.max_noise * factor * room if default.max_noise and spec.training.learning_rate is None else None
     scaled = {"learning_rate": default.learning_rate * factor, "max_noise": max_noise}
     return default.model_copy(update=scaled | spec.training.model_dump(by_alias=False, exclude_none=True))
 

@@ -23,7 +23,7 @@ class Simulation:
     """Every hospital takes part in every round."""
 
     def __init__(self, spec: TaskSpec, card: Card, hospitals: Sequence[Prepared]) -> None:
-        privacy, self._recipe, self._rounds = spec.privacy, recipe_for(spec), spec.rounds
+        privacy, self._recipe, self._rounds = spec.privacy, recipe_for(spec, len(hospitals)), spec.rounds
         self._strategy, self._random = strategy_for(spec.strategy), secret_generator()
         self.checkpoint, self.weights = (
             initial_checkpoint(card, spec.seed),

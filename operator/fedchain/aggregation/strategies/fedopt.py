@@ -28,7 +28,9 @@ class FedOpt(Strategy):
 
     def step(self, checkpoint: Checkpoint, mean: Array, group: Group, pace: Pace) -> Checkpoint:
         settings, rate = self.settings, self.settings.server_learning_rate or pace.server_rate
-        tau, beta1 = np.float32(settings.tau or rate), np.float32(0.7 if settings.beta1 is None else settings.beta1)
+        # With this tau, small updates move the model as far as FedAvgM would.
+        tau = np.float32(settings.tau or rate * (1 - DEFAULT_MOMENTUM))
+        beta1 = np.float32(DEFAULT_MOMENTUM if settings.beta1 is None else settings.beta1)
         first = beta1 * checkpoint.state.get("first", np.float32(0)) + (1 - beta1) * mean
         earlier = checkpoint.state["second"] if "second" in checkpoint.state else np.full_like(mean, tau * tau)
         second = self._second_moment(earlier, mean * mean)

@@ -62,8 +62,8 @@ class Admission:
 
 
 def _commonest(layouts: list[Layout]) -> Layout | None:
-    counts = Counter(layout.signature() for layout in layouts)
-    return max(layouts, key=lambda layout: counts[layout.signature()], default=None)
+    counts = Counter(layout.signature for layout in layouts)
+    return max(layouts, key=lambda layout: counts[layout.signature], default=None)
 
 
 def admit(
@@ -83,17 +83,10 @@ def admit(
             admission.silent.append(hospital)
         else:
             assert admission.layout
-            member = Member(
-                hospital=hospital,
-                public_key=heard[hospital].public_key,
-                envelope_key=answer.envelope_key,
-                examples=answer.examples,
-                patients=answer.patients,
-                trial=answer.trial,
-            )
+            member = heard[hospital].member
             if difference := answer.layout.difference(admission.layout):
                 admission.declined[hospital] = Decline(reason=f"its data differs from the task's: {difference}")
-            elif members.get(hospital, member) != member:
+            elif (known := members.get(hospital, member)) is not member and known != member:
                 admission.declined[hospital] = Decline(reason="its key or its data is not what it began the task with")
             else:
                 admission.accepted[hospital] = member

@@ -89,6 +89,11 @@ class Board:
         return len(self.started.task.classes)
 
     @property
+    def slack(self) -> float:
+        """How long news of one hospital may wait for more. Acting on it means looking at them all."""
+        return len(self.declared.hospitals) // 20 / 100
+
+    @property
     def ended(self) -> bool:
         return bool(self.standing and self.standing.settled)
 
@@ -130,7 +135,7 @@ class Board:
     def hear(self, heard: m.Heard) -> None:
         self.heard[heard.hospital] = heard
         self.missing.discard(heard.hospital)
-        self.changes.notify()
+        self.changes.notify_within(self.slack)
 
     def mark_missing(self, hospitals: set[str]) -> None:
         """A hospital that sees its report forgotten sends it again, and so rejoins by itself."""

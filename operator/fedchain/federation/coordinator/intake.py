@@ -88,7 +88,7 @@ def take_closing(board: Board, signed: SignedClosing) -> None:
         sound = closing.checkpoint == assignment.checkpoint and not closing.validation
     require(sound and closing.round == assignment.number, "the closing does not fit the round")
     ballot.closings[closing.hospital] = signed
-    board.arrivals.notify()
+    board.arrivals.notify_within(board.slack)
 
 
 async def take_checkpoint(board: Board, offered: m.SealedCheckpoint, body: Body) -> None:

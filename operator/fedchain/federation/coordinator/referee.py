@@ -30,6 +30,8 @@ class Referee:
         self.turns: Counter[str] = Counter()
         self.counted: dict[str, int] = {}
         """The round that each one's last counted update was made for."""
+        self.restarted = 0
+        """The round after which training last began afresh."""
         self.lengths: screening.Lengths | None = None
         self.starts: deque[tuple[int, str]] = deque(maxlen=spec.asynchronous.max_staleness if spec.asynchronous else 0)
         """The checkpoints from which a late update may still come."""
@@ -68,6 +70,12 @@ class Referee:
         if is_searching and (cause := self._search.observe(current.total.members, effect, outcome.validation)):
             barred[cause] = FOUND_BY_SEARCH
         return barred
+
+    def enforce(self, closed: Round, outcome: Outcome) -> None:
+        """Once the outcome is on the ledger."""
+        self.barred |= outcome.barred
+        if outcome.verdict == "Discarded" and outcome.checkpoint != closed.checkpoint:
+            self.restarted = closed.number
 
     def _offenders(self, submission: Submission) -> dict[str, str]:
         """A fault of form is certain. Harm is a judgement, so it bars only one whose updates steadily do harm."""

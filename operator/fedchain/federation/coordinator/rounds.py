@@ -181,7 +181,7 @@ class Rounds:
         board.standing = await self._ledger.call(
             EvaluateAndAggregate(task=current.task, number=current.number, outcome=outcome)
         )
-        self._referee.barred |= outcome.barred
+        self._referee.enforce(current, outcome)
         board.changes.notify()
         self._release(current.model_copy(update={"outcome": outcome}))
 

@@ -10,13 +10,13 @@ import random
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from fedchain.aggregation.screening import contrast, looks_harmful, merit
+from fedchain.aggregation.screening import GARBAGE, contrast, looks_harmful, merit
 from fedchain_chaincode.records import Effect, Score
 
 # A fall in accuracy from its best that starts a search, although no single total did much harm.
 _SLIDE = 0.005
 # One bad hospital among many may only hold a model back, which shows in no total until it is absent.
-_FIRST_CHECK, _SPACING = 5, 1.3
+_FIRST_CHECK, _SPACING, _SPACING_ONCE_FOUND = 5, 1.3, 4
 # How far one comparison can move suspicion, and how much of it the cause must hold.
 _STEP, _CERTAIN = 8, 0.8
 _PATIENCE = 2
@@ -87,11 +87,13 @@ class Search:
         in_a_row = self._proofs[1] if self._proofs[0] == suspect else 0
         self._proofs = suspect, in_a_row + 1 if is_proof else 0
         is_alone = self._in_every_harm is None or suspect in self._in_every_harm
-        is_found = self._proofs[1] >= (_PROOFS if is_alone else _PROOFS_IN_NOISE)
+        # Honest updates never add up to garbage.
+        is_found = self._proofs[1] >= (_PROOFS_IN_NOISE if not is_alone else 1 if second == GARBAGE else _PROOFS)
         if is_found or self._doubts >= _PATIENCE:
             self._sides, self._best, self._slid, self._next_check = [], accuracy, False, self._rounds * _SPACING
             if is_found:
-                self._suspicion, self._in_every_harm = {}, None
+                # What rounds are left go on training, unless harm shows again.
+                self._suspicion, self._in_every_harm, self._next_check = {}, None, self._rounds * _SPACING_ONCE_FOUND
         else:
             self._divide()
         return suspect if is_found else None

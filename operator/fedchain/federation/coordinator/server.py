@@ -157,7 +157,7 @@ class Coordinator:
 
     async def _attend(self, edge: Identity, attendance: m.Attendance) -> m.Nothing:
         self._register.note(edge.name, attendance)
-        self._arrivals.notify()
+        self._arrivals.notify_within(max((each.slack for each in self._boards.values()), default=0))
         return m.Nothing()
 
     async def _publish(self, _: Identity, publication: m.Publication, body: Body) -> m.Nothing:

@@ -50,7 +50,7 @@ async def _referee(board: Board, ledger: Ledger, referee: Referee) -> Referee:
             board.note(submission)
         if each.outcome:
             referee.judge(each, each.outcome, by_round[each.number], board.members)
-            referee.barred |= each.outcome.barred
+            referee.enforce(each, each.outcome)
     return referee
 
 

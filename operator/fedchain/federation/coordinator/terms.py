@@ -38,7 +38,8 @@ def assignment_of(board: Board, current: Round) -> Assignment:
     assert started
     members, recipe, task = [board.members[name] for name in current.hospitals], started.offer.recipe, started.task
     weights = list(map(current.weight_of, members))
-    pace = recipe.pace(current.number, spec.rounds, sum(map(current.weight_of, board.members.values())))
+    lost, population = started.referee.restarted, sum(map(current.weight_of, board.members.values()))
+    pace = recipe.pace(current.number - lost, spec.rounds - lost, population)
     steps = max(recipe.local_steps, *(_steps(started, each) for each in members))
     encoding = Encoding(
         task=board.uid,

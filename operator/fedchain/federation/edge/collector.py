@@ -24,6 +24,7 @@ class Collector:
         self.members, self.carrier = {member.hospital: member for member in members}, carrier_for(assignment.encoding)
         self.strategy, self._sum = strategy, gathering_for(self.carrier, strategy)
         self._complete, self._adding = asyncio.Event(), asyncio.Lock()
+        self.inspector: Inspector | None = None
         self._receipts: dict[str, SignedReceipt] = {}
         self._faults: dict[str, str] = {}
         self._findings: dict[str, Finding] = {}
@@ -56,26 +57,22 @@ class Collector:
         fault = receipt_fault(signed, self.members[hospital], self.task, number, start)
         require(not fault, str(fault))
 
-    async def add(
-        self, signed: SignedReceipt, upload: Blob | None, inspector: Inspector | None, is_suspected: bool
-    ) -> None:
+    async def add(self, signed: SignedReceipt, upload: Blob | None, is_suspected: bool) -> None:
         """Take a checked receipt and its whole upload, or None for one that was too large. A repeat changes nothing."""
         hospital = signed.receipt.hospital
         async with self._adding:
             if not self.lacks(hospital):
                 return
             try:
-                await asyncio.to_thread(self._verify_and_add, signed, upload, inspector, is_suspected)
+                await asyncio.to_thread(self._verify_and_add, signed, upload, is_suspected)
             except BadUpdate as error:
                 self._faults[hospital] = str(error)
             self._receipts[hospital] = signed
             self._lacking.discard(hospital)
             self._still_lack(self._lacking)
 
-    def _verify_and_add(
-        self, signed: SignedReceipt, upload: Blob | None, inspector: Inspector | None, is_suspected: bool
-    ) -> None:
-        receipt = signed.receipt
+    def _verify_and_add(self, signed: SignedReceipt, upload: Blob | None, is_suspected: bool) -> None:
+        receipt, inspector = signed.receipt, self.inspector
         if upload is None:
             raise BadUpdate("it is larger than the model")
         if upload.digest != receipt.update:
@@ -95,7 +92,7 @@ class Collector:
     def _submission(self, zone: str) -> tuple[Submission, Blob]:
         encoded, findings = self._sum.encoded(), self._findings.items()
         doubts = {name: each.doubt for name, each in findings if each.doubt}
-        effects = {name: each.effect for name, each in findings if each.effect}
+        measured = {name: each for name, each in findings if each.conduct is not None}
         submission = Submission(
             task=self.task,
             round=self.assignment.number,
@@ -103,8 +100,8 @@ class Collector:
             receipts=[self._receipts[hospital] for hospital in sorted(self._receipts)],
             rejected=self._faults | doubts,
             doubted=sorted(doubts),
-            improvements={name: each.plain.mean for name, each in effects.items() if name not in doubts},
-            conduct={name: each.calibrated.mean for name, each in effects.items()},
+            improvements={name: each.improvement for name, each in measured.items() if name not in doubts},
+            conduct={name: each.conduct for name, each in measured.items()},
             lengths={name: each.length for name, each in findings if each.length},
             sum=encoded.digest,
         )

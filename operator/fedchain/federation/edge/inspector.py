@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -14,7 +15,7 @@ from fedchain.aggregation.quantising import MAX_MOVE, Quantiser
 from fedchain.blob import Blob
 from fedchain.federation.messages import Assignment
 from fedchain.tensors import Array
-from fedchain_chaincode.records import MILLION, Effect
+from fedchain_chaincode.records import MILLION
 
 if TYPE_CHECKING:
     from fedchain.federation.edge.gauge import Gauge
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Finding:
     length: int | None = None
-    effect: Effect | None = None
+    improvement: int | None = None
+    conduct: int | None = None
     doubt: str | None = None
     """Why it is better left out, although it may be honest."""
 
@@ -54,20 +56,25 @@ class Inspector:
     """Where the gauge or the compression's scales need it."""
     gauge: "Gauge | None"
 
+    @cached_property
+    def _scales(self) -> Array | None:
+        is_scaled = self.assignment.encoding.compression.bits
+        return Checkpoint.unpack(self.checkpoint.read()).scales if self.checkpoint and is_scaled else None
+
     def inspect(self, upload: Blob, examples: int, is_suspected: bool, age: int) -> Finding:
         assignment, screen, encoding = self.assignment, self.assignment.screen, self.assignment.encoding
-        scales = (
-            Checkpoint.unpack(self.checkpoint.read()).scales if self.checkpoint and encoding.compression.bits else None
+        update, share = (
+            _opened(encoding, upload, examples, self._scales),
+            encoding.weight(examples) / assignment.examples,
         )
-        update, share = _opened(encoding, upload, examples, scales), encoding.weight(examples) / assignment.examples
         # An earlier round's rate, and so its noise, was at most 1 + age times this one's.
         if screen and screen.noise and (fault := screen.noise.fault(update, math.sqrt(1 + age))):
             raise BadUpdate(fault)
         length = round(MILLION * float(np.linalg.norm(update))) if screen and not screen.noise else None
         doubt = screen.lengths.fault(length, share) if screen and screen.lengths and length else None
         if not (self.gauge and self.checkpoint):
-            return Finding(length, None, doubt)
+            return Finding(length, doubt=doubt)
         effect = self.gauge.effect(self.checkpoint, np.multiply(update, np.float32(share), out=update))
         if screen and self.gauge.can_judge:
             doubt = doubt or screening.effect_fault(effect, share, is_suspected)
-        return Finding(length, effect, doubt)
+        return Finding(length, effect.plain.mean, screening.conduct_in(effect, share, is_suspected).mean, doubt)

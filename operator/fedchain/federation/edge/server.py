@@ -208,8 +208,9 @@ class Edge:
         task = self._require_own(caller, about.task, caller.name)
         own, offer = task.own[caller.name], task.common.offer
         collector.check(caller.name, signed, own)
+        collector.inspector = collector.inspector or await self._inspector(collector)
         # Once begun, adding runs to its end even if the hospital hangs up.
-        await asyncio.shield(collector.add(signed, upload, await self._inspector(collector), own.is_suspected))
+        await asyncio.shield(collector.add(signed, upload, own.is_suspected))
         if offer and offer.spec.asynchronous:
             self._urgent.set()
         return m.Nothing()
