@@ -1,4 +1,4 @@
-"""A consortium whose hub is real processes, and whose many hospitals run the real program with the training left out."""
+"""A hub of real processes, and many hospitals that run the real program with the training left out."""
 
 import asyncio
 import logging
@@ -82,7 +82,8 @@ class Crowd:
             async for progress in self.changes.follow(lambda: self.director.progress.get(self.uid)):
                 assert not progress.stuck and progress.phase != "Failed", progress
                 if progress.round >= number:
-                    return time.perf_counter()
+                    break
+        return time.perf_counter()
 
 
 @asynccontextmanager

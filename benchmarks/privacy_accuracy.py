@@ -7,11 +7,12 @@ from typing import Any
 from sklearn.metrics import roc_auc_score
 
 from benchmarks import datasets
-from benchmarks.common import fedchain, run_trial, say, split_ecg
+from benchmarks.common import averaged, fedchain, run_trial, say, split_ecg
 from fedchain.aggregation.checkpoint import Checkpoint
 from fedchain.api.source import Source
 from fedchain.data import formats
 from fedchain.learning.network import Network
+from fedchain.learning.scores import Figures
 
 RUNS = 5
 OFF = {"privacy": {"enabled": False}}
@@ -20,16 +21,10 @@ OFF = {"privacy": {"enabled": False}}
 def _summary(name: str, trial: Path, with_auc: bool = False, **spec: object) -> dict[str, Any]:
     say(name)
     runs = [run_trial(trial, **spec) for _ in range(RUNS)]
-    tests = [each.result["test"] for each in runs]
-    accuracies, examples = [each["accuracy"] for each in tests], tests[0]["examples"]
-    summary = {
-        "accuracy": round(statistics.mean(accuracies), 4),
-        "range": [round(min(accuracies), 4), round(max(accuracies), 4)],
-        "commonestClass": round(max(examples.values()) / sum(examples.values()), 4),
-        "macroF1": round(statistics.mean(each["macroF1"] for each in tests), 3),
-        "recall": {
-            name: round(statistics.mean(each["recall"][name] for each in tests), 3) for name in tests[0]["recall"]
-        },
+    tests = [Figures.model_validate(each.result["test"]) for each in runs]
+    examples = tests[0].examples.values()
+    summary = averaged(tests) | {
+        "commonestClass": round(max(examples) / sum(examples), 4),
         "seconds": round(statistics.median(each.seconds for each in runs), 1),
     }
     return {

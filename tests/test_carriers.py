@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from tenseal import sealapi
 
 from fedchain.aggregation import headroom
-from fedchain.aggregation.carriers import CIPHERS, ckks
+from fedchain.aggregation.carriers import CIPHERS, carrier_for, ckks
 from fedchain.aggregation.carriers.seal import DEGREE
 from fedchain.aggregation.encoding import BadUpdate
-from fedchain.aggregation.gathering import Sum
+from fedchain.aggregation.gathering import SpooledSum, Sum
 from fedchain.aggregation.task_key import TaskKey
 from fedchain.api.task import MAX_HOSPITALS
 from fedchain.blob import CHUNK, Blob, framed
@@ -208,3 +208,15 @@ def test_an_envelope_opens_only_for_its_reader_its_task_and_its_key():
     assert not TaskKey.unwrap("t", key.fingerprint, [envelope], Opener.new())
     assert not TaskKey.unwrap("u", key.fingerprint, [envelope], reader)
     assert not key.wrap("A" * 43 + "=")
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+def test_a_sum_that_is_kept_on_disk_equals_one_in_memory_and_a_bad_update_changes_neither(scheme):
+    way = carrier(scheme, 20_000, hospitals=3)
+    updates = [sent(way, np.random.default_rng(seed).normal(size=20_000).astype(np.float32)) for seed in range(3)]
+    spooled = SpooledSum(carrier_for(way.encoding))
+    for update in updates:
+        spooled.add(update, {"a": 1})
+        with pytest.raises(BadUpdate):
+            spooled.add(Blob(update.read()[:-9]), {"b": 1})
+    assert spooled.total().digest == total_of(way, [(each, {"a": 1}) for each in updates]).digest

@@ -162,3 +162,14 @@ def test_a_started_task_keeps_its_figures_when_the_coordinator_is_silent_or_has_
         phase="Running", reason="Training", message="", spec=study.spec.digest(), started_at="later"
     )
     assert task.plan(study, snapshot).fields == status
+
+
+def test_a_task_s_status_does_not_grow_with_its_hospitals():
+    def status(count):
+        *hub, _, _, _, study = samples.consortium()
+        snapshot = settled([*hub, *(samples.hospital(f"h{number:03}") for number in range(count)), study])
+        resource = snapshot.resources.trainingtasks["study"]
+        return str(task.plan(resource, snapshot).status(resource, [], NOW))
+
+    assert "and 56 more" in status(60)
+    assert len(status(60)) == len(status(20))

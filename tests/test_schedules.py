@@ -34,3 +34,15 @@ async def test_a_slow_hospital_holds_up_no_asynchronous_round_and_each_of_its_up
     assert (result.phase, len(result.rounds)) == ("Succeeded", 20)
     assert 1 <= sent["e"] <= 10 < sent["a"]
     assert all(sent[name] <= each.steps and each.epsilon <= 8 for name, each in result.hospitals.items())
+
+
+@in_a_loop
+async def test_a_silent_hospital_is_marked_at_the_deadline_and_rejoins_by_itself(folder):
+    options = {"rounds": 10_000, "privacy": {"enabled": False}, "deadlineSeconds": 1}
+    async with running(folder, zones=FIVE, **options) as federation:
+        await federation.until(lambda progress: progress.round >= 1)
+        await federation.stop("south")
+        lost = await federation.until(lambda progress: progress.silent == "c, d")
+        await federation.until(lambda progress: progress.round > lost.round + 2)
+        await federation.start("south")
+        await federation.until(lambda progress: not progress.silent)

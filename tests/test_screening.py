@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fedchain.aggregation.screening import NoiseLimit
+from fedchain.aggregation.screening import GARBAGE, NoiseLimit, effect_fault
 from fedchain.aggregation.weights import weight_cap
 from fedchain.api.task import TaskSpec
 from fedchain.federation.coordinator.referee import Referee
@@ -37,6 +37,30 @@ def test_the_noise_limit_sees_noise_whatever_the_gradient(classes, inputs, seed)
     update, noise = np.append(gradient[:, :-1], gradient[:, -1]), random.normal(0, 0.1, gradient.size)
     assert not limit.fault(update + noise, 1)
     assert "times the noise" in limit.fault(update + 5 * noise, 1)
+
+
+@pytest.mark.parametrize(
+    ("plain", "calibrated", "is_suspected", "is_rejected"),
+    [
+        (-0.03, 0.001, False, False),
+        (-0.2, 0.02, False, False),
+        (-0.03, 0.001, True, True),
+        (-0.3, 0.003, False, True),
+        (-0.03, -0.02, False, True),
+        (0.03, -0.02, True, False),
+    ],
+)
+def test_favouring_a_class_is_excused_unless_it_is_gross_or_a_suspect_s(plain, calibrated, is_suspected, is_rejected):
+    effect = Effect(plain=Fall(mean=round(1e5 * plain)), calibrated=Fall(mean=round(1e5 * calibrated)))
+    assert bool(effect_fault(effect, 0.1, is_suspected)) == is_rejected
+
+
+def test_the_cause_of_garbage_is_found_with_one_proof():
+    search, names, found = Search(3, checks=True), list("abcdefghij"), []
+    for _ in range(11):
+        members = set(names) - search.absent(names)
+        found.append(search.observe(sorted(members), GARBAGE if "c" in members else Effect(plain=Fall(mean=9)), None))
+    assert list(filter(None, found)) == ["c"]
 
 
 def searched(names, fall_with, rounds):

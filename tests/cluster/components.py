@@ -36,6 +36,7 @@ class Components:
                 env=os.environ | {"PATH": search_path()},
                 start_new_session=True,  # Ctrl-C is for the command under test, which may still need the cluster.
             )
+        self.write(f"{name}.pid", str(self._processes[name].pid))
 
     def wait_until(self, what: str, ready: Callable[[], object], timeout: float = 120) -> None:
         """Polls `ready`, for which an error means "not yet". Gives up at once if a component has died."""

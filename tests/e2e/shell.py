@@ -67,13 +67,13 @@ class Namespace:
 
         eventually(probe)
 
-    def expect_training(self):
+    def expect_training(self, rounds=40):
         """Waits for rounds that began after this call."""
         reached = eventually(self.status).get("round", 0)
 
         def probe():
             status = self.status()
-            assert status["round"] > reached + 40, status
+            assert status["round"] > reached + rounds, status
 
         eventually(probe)
 

@@ -98,6 +98,7 @@ def _findings(
         alike = (f"{name}: {cause.message}" for name, cause in causes.items() if cause.warning == obstacle.warning)
         obstacle = replace(obstacle, message=listing(alike, "; ", most=4))
     declined = problem("Declined", progress.declined) if progress and progress.declined else None
+    silent = problem("Silent", f"rounds go on without {progress.silent}") if progress and progress.silent else None
     nobody = (
         None
         if hospitals
@@ -107,7 +108,7 @@ def _findings(
         )
     )
     warned = Finding("True", "TooFewPatients", progress.warnings, True) if progress and progress.warnings else None
-    members = worst(nobody, obstacle, declined) or warned or good("Ready", "every hospital's Pod is running")
+    members = worst(nobody, obstacle, declined, silent) or warned or good("Ready", "every hospital's Pod is running")
 
     reported = _reported(task, progress)
     hub = coordinator_cause(snapshot, task.spec.consortium)

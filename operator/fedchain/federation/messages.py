@@ -64,6 +64,8 @@ class TaskProgress(Model):
     """Of the spec that is in force."""
     declined: str = ""
     """Who has declined, and why."""
+    silent: str = ""
+    """Who has been given up on, until they are heard again."""
     warnings: str = ""
     needs_evaluation: bool = False
     round: int = 0

@@ -276,6 +276,7 @@ class Board:
             stuck=wait.stuck,
             spec=self.started.digests[1] if self.started else self.spec.digest(),
             declined=admission.reasons(),
+            silent=listing(name for name in admission.silent if name in self.missing),
             warnings=listing((f"{name}: {words}" for name, words in admission.warnings.items()), "; ", 3),
         )
         if not (self.started and self.standing):
