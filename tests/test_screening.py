@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 from fedchain.aggregation.screening import GARBAGE, NoiseLimit, effect_fault
 from fedchain.aggregation.weights import weight_cap
 from fedchain.api.task import TaskSpec
+from fedchain.federation.coordinator import rounds
 from fedchain.federation.coordinator.referee import Referee
 from fedchain.federation.coordinator.search import Search
+from fedchain.federation.hospital.participant import Participant
 from fedchain_chaincode.records import Effect, Fall, Submission
 from tests import samples
 from tests.federation import FIVE, PLAIN, in_a_loop, running
@@ -63,9 +65,9 @@ def test_the_cause_of_garbage_is_found_with_one_proof():
     assert list(filter(None, found)) == ["c"]
 
 
-def searched(names, fall_with, rounds):
+def searched(names, fall_with, count):
     search = Search(3, checks=True)
-    for _ in range(rounds):
+    for _ in range(count):
         members = sorted(set(names) - search.absent(names))
         assert len(members) >= 3
         fall = Fall(mean=int(fall_with(members)), standard_error=500)
@@ -130,3 +132,46 @@ def test_privacy_noise_bars_nobody():
             receipts=[], conduct={"a": fall}, rejected=rejected, doubted=[*rejected]
         )
         assert not referee.judge(current, None, [submission], {"a": member})
+
+
+@in_a_loop
+async def test_an_update_past_the_public_norm_is_named_even_with_screening_off(folder, monkeypatch):
+    honest = Participant.train
+
+    def train(self, assignment, *rest):
+        codes = honest(self, assignment, *rest)
+        return np.full_like(codes, assignment.encoding.ceiling([200])) if self._name == "b" else codes
+
+    monkeypatch.setattr(Participant, "train", train)
+    options = {"model": {"name": "mlp"}, "screening": {"enabled": False}, "rounds": 3}
+    async with running(folder, zones=FIVE, encryption=PLAIN, **options) as federation:
+        result, _ = await federation.finished()
+    assert result.phase == "Succeeded"
+    assert "norm passes the public bound" in result.left_out["b"]
+
+
+@in_a_loop
+async def test_a_stated_size_buys_no_majority_of_a_sampled_round_nor_longer_steps(folder, monkeypatch):
+    samples.write_table(folder / "c.csv", 20_000)
+    groups, group_of = [], rounds.group_of
+
+    def noted(board, current):
+        groups.append((current, group_of(board, current)))
+        return groups[-1][1]
+
+    monkeypatch.setattr(rounds, "group_of", noted)
+    options = {"fraction": 0.6, "training": {"localEpochs": 1}, "rounds": 3, "screening": {"enabled": False}}
+    async with running(folder, zones=FIVE, encryption=PLAIN, **options) as federation:
+        await federation.finished()
+    shares = [current.cap / group.examples for current, group in groups if "c" in current.hospitals]
+    assert set(shares) == {0.5}
+    assert max(group.steps for _, group in groups) <= 3
+
+
+def test_totals_that_differ_by_more_than_one_hospital_convict_nobody():
+    for seed in range(40):
+        search, random, names = Search(3, checks=False), np.random.default_rng(seed), list("abcdefghij")
+        for _ in range(40):
+            members = random.permutation(sorted(set(names) - search.absent(names)))[:5].tolist()
+            effect = GARBAGE if "c" in members else Effect(plain=Fall(mean=9))
+            assert search.observe(members, effect, None) in (None, "c")

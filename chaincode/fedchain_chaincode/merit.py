@@ -53,7 +53,9 @@ def count_round(world: World, closed: Round) -> None:
         score = trust.score if trust else FULL_TRUST
         if name in entries:
             tally = _tallied(tally, closed, *entries[name], name in counted)
-            if name in counted or name in entries[name][1].rejected:
+            submission = entries[name][1]
+            # Privacy noise alone gets an honest update doubted.
+            if name in counted or (name in submission.rejected and name not in submission.doubted):
                 score = next_trust(score, name not in counted)
         if name in closed.outcome.barred:
             tally, score = tally.model_copy(update={"barred": True}), score // 2

@@ -293,7 +293,7 @@ spec:
                     maximum: 64
                     minimum: 1.0e-12
                     type: number
-                    description: 'For FedOpt and FedYogi. Default: the server''s learning rate.'
+                    description: 'For FedOpt and FedYogi. Default: three tenths of the server''s learning rate.'
                     x-kubernetes-validations:
                     - rule: self >= 1e-12
                       message: must be at least 1e-12

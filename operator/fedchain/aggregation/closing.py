@@ -14,9 +14,6 @@ from fedchain.aggregation.strategies.base import Pace, Strategy
 from fedchain.blob import Blob
 from fedchain.tensors import Array
 
-# float32's own error in a norm.
-_SLACK = 1.01
-
 
 @dataclass(frozen=True)
 class Discard:
@@ -41,11 +38,9 @@ def close_round(
     quantiser = Quantiser(carrier.encoding, checkpoint.scales)
     try:
         mean = quantiser.mean(carrier.decode(total, group.members), group.members, group.examples)
+        mean.bounded()
     except BadUpdate as error:
         return Discard(f"the total is garbage: {error}")
-    # Each hospital keeps its update within the bound, so their mean can pass it only by rounding.
-    if np.linalg.norm(mean.update) > _SLACK * quantiser.most_norm + mean.rounding:
-        return Discard("the total is garbage: its norm passes the public bound")
     if noise and (fault := noise.fault(mean.update, group.noise)):
         return Discard(f"the total is garbage: {fault}")
     following = strategy.step(checkpoint, mean.update, group, pace)

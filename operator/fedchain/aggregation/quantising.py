@@ -15,6 +15,8 @@ MAX_MOVE = 64
 # A block's range is the round's reach, times the root of two to the power of the block's scale.
 _FIRST_SCALE, _LEAST_SCALE = -12, -80
 _MOST_VOTE = 7
+# float32's own error in a norm.
+_SLACK = 1.01
 # Small enough to stay in the cache.
 _SPAN = 1 << 16
 # The range, in root mean squares of a block, that loses least to rounding and clipping together.
@@ -24,10 +26,19 @@ _RANGES = {8: 4.0, 4: 2.5}
 @dataclass(frozen=True)
 class Mean:
     update: Array
-    rounding: float
-    """The most that rounding can have added to its norm."""
+    most_norm: float
+    """Each hospital keeps its update within the public bound, so their mean can pass that only by rounding."""
     scales: Array | None
     """For the next round."""
+
+    @cached_property
+    def norm(self) -> float:
+        return float(np.linalg.norm(self.update))
+
+    def bounded(self) -> Array:
+        if self.norm > self.most_norm:
+            raise BadUpdate("its norm passes the public bound")
+        return self.update
 
 
 @dataclass(frozen=True)
@@ -113,10 +124,10 @@ class Quantiser:
         if sent < encoding.size:
             values, update = update, np.zeros(encoding.size, np.float32)
             update[self._chosen] = values
-        rounding = members / 2 * math.sqrt(sent * float(np.mean(np.square(steps))))
+        most_norm = _SLACK * self.most_norm + members / 2 * math.sqrt(sent * float(np.mean(np.square(steps))))
         if not encoding.compression.bits:
-            return Mean(update, rounding, None)
+            return Mean(update, most_norm, None)
         if np.abs(total[sent:]).max() > _MOST_VOTE * members:
             raise BadUpdate("it holds more votes on the scales than its members have")
         votes = (2 * total[sent:] + members) // (2 * members)
-        return Mean(update, rounding, (self._scales + votes).clip(_LEAST_SCALE, 0).astype(np.int32))
+        return Mean(update, most_norm, (self._scales + votes).clip(_LEAST_SCALE, 0).astype(np.int32))

@@ -257,6 +257,8 @@ class TaskSpec(Model):
 
     def turns(self, selected: int) -> int:
         """The most rounds that one hospital takes part in, with room for a fifth of the others to drop out."""
+        if not self.privacy.enabled:
+            return self.rounds
         present = self.needed_to_start(selected)
         share = self.picks(present, self.needed_in_a_round(selected)) / present
         return min(self.rounds, math.ceil(1.25 * share * self.rounds) + 1)

@@ -6,7 +6,7 @@ Each part follows a view of what is wanted from it now. So after any crash, the 
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from fedchain.aggregation.encoding import Encoding, Group
 from fedchain.aggregation.screening import Lengths, NoiseLimit
@@ -115,6 +115,12 @@ class Acceptance(Model):
     envelope_key: EnvelopeKey
     warning: Reason | None = None
 
+    @model_validator(mode="after")
+    def _is_possible(self) -> Self:
+        if self.patients > self.examples:
+            raise ValueError("there are more patients than examples")
+        return self
+
 
 class Decline(Model):
     reason: Reason
@@ -217,6 +223,8 @@ class Own(Model):
     steps: Count = 0
     counted: Count = 0
     """The round that its last counted update was made for."""
+    heard: Count = 0
+    """The same of its last update in a closed round, counted or not."""
     is_suspected: bool = False
     envelopes: list[Hex] = Field(default_factory=list)
     wrap_for: dict[Identifier, EnvelopeKey] | None = None
@@ -280,6 +288,7 @@ class Presence(Model):
     round: Count = 0
     delivered: frozenset[Identifier] = frozenset()
     """Whose updates for that round the edge holds."""
+    trouble: Reason = ""
 
 
 class Attendance(Model):

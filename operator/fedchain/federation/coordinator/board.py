@@ -210,6 +210,15 @@ class Board:
         assert self.started
         return self.admission(self.started.offer, self.started.card.data)
 
+    def available(self) -> Admission:
+        """For a new round."""
+        assert self.started
+        admission = self.admitted()
+        for name, turns in self.started.referee.turns.items():
+            if turns >= self.started.offer.turns:
+                admission.bar(name, "it has taken all the turns that its noise was set for")
+        return admission
+
     def shortfall(self, admission: Admission) -> Wait | None:
         wait, encryption = admission.shortfall(self.needed), self.spec.encryption
         most = len(admission.accepted) if self.started else len(self.declared.hospitals)
@@ -218,8 +227,8 @@ class Board:
             return Wait("GroupTooSmall", f"{rule}: {wait.message}", wait.stuck)
         return wait
 
-    def is_hopeless(self) -> bool:
-        gone = sum(decline.final for decline in self.admitted().declined.values())
+    def is_hopeless(self, admission: Admission | None = None) -> bool:
+        gone = sum(decline.final for decline in (admission or self.admitted()).declined.values())
         return bool(gone) and len(self.declared.hospitals) - gone < self.needed
 
     def common_view(self) -> m.HospitalView:
@@ -241,6 +250,7 @@ class Board:
             report=self.heard[hospital].digest_of_report if hospital in self.heard else None,
             steps=self.receipts[hospital].steps if hospital in self.receipts else 0,
             counted=self.started.referee.counted.get(hospital, 0) if self.started else 0,
+            heard=self.started.referee.heard.get(hospital, 0) if self.started else 0,
             is_suspected=bool(self.started and self.started.referee.is_suspect(hospital)),
             envelopes=self.envelopes.get(hospital, []),
             wrap_for=self.key_request.readers if self.key_request and self.key_request.sender == hospital else None,

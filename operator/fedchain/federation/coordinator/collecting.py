@@ -53,6 +53,8 @@ async def collect(board: Board, ledger: Ledger, current: Round) -> Collection | 
             late = _undelivered(board, collection) or awaited
             whom = f"{listing(sorted({awaited[name] for name in late}))} ({listing(late)})"
             waiting = Wait("WaitingForUpdates", f"round {current.number} waits for {whom}")
+            troubles = (board.register.presence(zone, board.uid).trouble for zone in set(awaited.values()))
+            shortfall = Wait("EdgeError", trouble, True) if (trouble := max(troubles)) else shortfall
             await vigil.wait(
                 no_key(board, keyless) if shortfall and keyless else shortfall or waiting, urgent=bool(shortfall)
             )

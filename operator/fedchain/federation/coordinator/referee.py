@@ -30,6 +30,10 @@ class Referee:
         self.turns: Counter[str] = Counter()
         self.counted: dict[str, int] = {}
         """The round that each one's last counted update was made for."""
+        self.heard: dict[str, int] = {}
+        """The same, counted or not."""
+        self._misses: Counter[str] = Counter()
+        self._rests_until: Counter[str] = Counter()
         self.restarted = 0
         """The round after which training last began afresh."""
         self.lengths: screening.Lengths | None = None
@@ -37,6 +41,8 @@ class Referee:
         """The checkpoints from which a late update may still come."""
 
     def pick(self, present: Collection[str], number: int) -> list[str]:
+        rested = {name for name in present if self._rests_until[name] < number}
+        present = rested if len(rested) >= self._quorum else present
         candidates = sorted(set(present) - self._search.absent(present))
         random.Random(f"{self._spec.seed}/{number}").shuffle(candidates)
         return sorted(sorted(candidates, key=self.turns.__getitem__)[: self._spec.picks(len(present), self._quorum)])
@@ -50,6 +56,10 @@ class Referee:
         """Take in a round as it closes. Returns those who are now to be left out, and why."""
         self.turns.update(current.hospitals.keys())
         self.starts.append((current.number, current.checkpoint))
+        receipts = {each.receipt.hospital: each.receipt.round for one in submissions for each in one.receipts}
+        self.heard |= receipts
+        if not self._spec.asynchronous:
+            self._note_misses(current, receipts.keys())
         weights = {name: current.weight_of(members[name]) for name in current.hospitals}
         whole = sum(weights.values())
         barred: dict[str, str] = {}
@@ -63,13 +73,18 @@ class Referee:
         if not current.total:
             return barred
         if outcome.verdict == "Committed":
-            counted = set(current.total.members)
-            receipts = (each.receipt for one in submissions for each in one.receipts)
-            self.counted |= {each.hospital: each.round for each in receipts if each.hospital in counted}
+            self.counted |= {name: receipts[name] for name in current.total.members}
         is_searching, effect = self._spec.encryption.is_on and self._spec.screening.enabled, outcome.effect or Effect()
         if is_searching and (cause := self._search.observe(current.total.members, effect, outcome.validation)):
             barred[cause] = FOUND_BY_SEARCH
         return barred
+
+    def _note_misses(self, current: Round, senders: Collection[str]) -> None:
+        """One that is there but never sends would cost every round a whole deadline, so it rests ever longer."""
+        for name in current.hospitals:
+            self._misses[name] = 0 if name in senders else self._misses[name] + 1
+            if self._misses[name] > 1:
+                self._rests_until[name] = current.number + 2 ** self._misses[name]
 
     def enforce(self, closed: Round, outcome: Outcome) -> None:
         """Once the outcome is on the ledger."""

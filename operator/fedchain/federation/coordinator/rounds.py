@@ -102,25 +102,19 @@ class Rounds:
     async def _open(self, number: int) -> Round:
         board = self._board
         while True:
-            used_up = {name for name, turns in self._referee.turns.items() if turns >= self._offer.turns}
-            admission = board.admitted().without(used_up)
+            admission = board.available()
             if not (wait := board.shortfall(admission)) and not board.declared.spec.suspend:
                 break
-            if board.is_hopeless():
+            if board.is_hopeless(admission):
                 raise Hopeless(admission.reasons())
-            if used_up and len(board.declared.hospitals) - len(used_up) < board.needed:
-                raise Hopeless("too many hospitals have taken all the turns that their noise was set for")
             board.clear_round()
             board.show(wait)
             await board.changes.wait()
         picked = {name: admission.accepted[name] for name in self._referee.pick(admission.accepted, number)}
         hospitals = {hospital: board.zones[hospital] for hospital in picked}
         newcomers = [member for hospital, member in picked.items() if hospital not in board.members]
-        cap = (
-            None
-            if self._spec.screening.trust_counts
-            else weight_cap(each.examples for each in admission.accepted.values())
-        )
+        caps = (weight_cap(each.examples for each in group.values()) for group in (admission.accepted, picked))
+        cap = None if self._spec.screening.trust_counts else min(caps)
         opened = await self._ledger.call(
             OpenRound(task=board.uid, number=number, hospitals=hospitals, newcomers=newcomers, cap=cap)
         )

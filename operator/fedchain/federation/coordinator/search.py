@@ -35,6 +35,7 @@ class Search:
     _sides: list[list[str]] = field(default_factory=list)
     """Each sits out one trial. Empty between searches."""
     _first: Effect | None = None
+    _first_members: frozenset[str] = frozenset()
     _doubts: int = 0
     _proofs: tuple[str, int] = ("", 0)
     _in_every_harm: set[str] | None = None
@@ -66,7 +67,7 @@ class Search:
                 self._divide()
             return None
         if not self._first:
-            self._first = effect
+            self._first, self._first_members = effect, frozenset(members)
             return None
         (first, second), self._first = (self._first, effect), None
         strength = contrast(first, second)
@@ -79,7 +80,7 @@ class Search:
         # One is blamed only if the others did good without it, and then harm with it.
         suspect = self._sides[0][0]
         is_proof = (
-            len(self._sides[0]) == 1
+            self._first_members ^ set(members) == {suspect}
             and self._suspicion[suspect] > _CERTAIN
             and strength == 1
             and merit(second) < 0 < merit(first)

@@ -10,11 +10,11 @@ from fedchain.federation.messages import Assignment, Screen
 from fedchain_chaincode.records import Member, Round
 
 
-def _steps(started: Started, member: Member) -> int:
+def _steps(started: Started, current: Round, member: Member) -> int:
+    """As far as its stated size is believed."""
     privacy = started.offer.spec.privacy
-    return started.offer.recipe.steps_for(
-        member.patients if privacy.enabled and privacy.unit == "Patient" else member.examples
-    )
+    groups = member.patients if privacy.enabled and privacy.unit == "Patient" else member.examples
+    return started.offer.recipe.steps_for(min(groups, current.weight_of(member)))
 
 
 def _noise_limit(started: Started, schedule: float) -> NoiseLimit | None:
@@ -40,7 +40,7 @@ def assignment_of(board: Board, current: Round) -> Assignment:
     weights = list(map(current.weight_of, members))
     lost, population = started.referee.restarted, sum(map(current.weight_of, board.members.values()))
     pace = recipe.pace(current.number - lost, spec.rounds - lost, population)
-    steps = max(recipe.local_steps, *(_steps(started, each) for each in members))
+    steps = max(recipe.local_steps, *(_steps(started, current, each) for each in members))
     encoding = Encoding(
         task=board.uid,
         round=current.number,
@@ -70,7 +70,7 @@ def group_of(board: Board, current: Round) -> Group:
     assert board.started and current.total
     members = [board.members[name] for name in current.total.members]
     weights = list(map(current.weight_of, members))
-    steps = sum(weight * _steps(board.started, each) for weight, each in zip(weights, members, strict=True))
+    steps = sum(weight * _steps(board.started, current, each) for weight, each in zip(weights, members, strict=True))
     return Group(
         members=len(members),
         examples=sum(weights),

@@ -11,7 +11,7 @@ from fedchain.aggregation import screening
 from fedchain.aggregation.carriers import carrier_for
 from fedchain.aggregation.checkpoint import Checkpoint
 from fedchain.aggregation.encoding import BadUpdate, Encoding
-from fedchain.aggregation.quantising import MAX_MOVE, Quantiser
+from fedchain.aggregation.quantising import MAX_MOVE, Mean, Quantiser
 from fedchain.blob import Blob
 from fedchain.federation.messages import Assignment
 from fedchain.tensors import Array
@@ -30,9 +30,9 @@ class Finding:
     """Why it is better left out, although it may be honest."""
 
 
-def _opened(encoding: Encoding, upload: Blob, examples: int, scales: Array | None = None) -> Array:
+def _opened(encoding: Encoding, upload: Blob, examples: int, scales: Array | None = None) -> Mean:
     codes = carrier_for(encoding).decode(upload, 1)
-    return Quantiser(encoding, scales).mean(codes, 1, encoding.weight(examples)).update
+    return Quantiser(encoding, scales).mean(codes, 1, encoding.weight(examples))
 
 
 def refreshed(upload: Blob, made_for: int, examples: int, encoding: Encoding) -> Blob:
@@ -41,7 +41,7 @@ def refreshed(upload: Blob, made_for: int, examples: int, encoding: Encoding) ->
     earlier = encoding.model_copy(
         update={"round": made_for, **{name: getattr(stated, name) for name in ("hospitals", "largest", "reach")}}
     )
-    update = _opened(earlier, upload, examples) / np.float32(math.sqrt(1 + encoding.round - made_for))
+    update = _opened(earlier, upload, examples).update / np.float32(math.sqrt(1 + encoding.round - made_for))
     return Blob.of(
         carrier_for(encoding).encode(
             Quantiser(encoding).codes(np.nan_to_num(update).clip(-MAX_MOVE, MAX_MOVE), examples)[0]
@@ -63,14 +63,12 @@ class Inspector:
 
     def inspect(self, upload: Blob, examples: int, is_suspected: bool, age: int) -> Finding:
         assignment, screen, encoding = self.assignment, self.assignment.screen, self.assignment.encoding
-        update, share = (
-            _opened(encoding, upload, examples, self._scales),
-            encoding.weight(examples) / assignment.examples,
-        )
+        opened = _opened(encoding, upload, examples, self._scales)
+        update, share = opened.bounded(), encoding.weight(examples) / assignment.examples
         # An earlier round's rate, and so its noise, was at most 1 + age times this one's.
         if screen and screen.noise and (fault := screen.noise.fault(update, math.sqrt(1 + age))):
             raise BadUpdate(fault)
-        length = round(MILLION * float(np.linalg.norm(update))) if screen and not screen.noise else None
+        length = round(MILLION * opened.norm) if screen and not screen.noise else None
         doubt = screen.lengths.fault(length, share) if screen and screen.lengths and length else None
         if not (self.gauge and self.checkpoint):
             return Finding(length, doubt=doubt)

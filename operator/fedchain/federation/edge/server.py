@@ -2,13 +2,14 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import AsyncGenerator, Callable
-from contextlib import AsyncExitStack, suppress
+from collections.abc import AsyncGenerator, Callable, Iterator
+from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from fedchain.api.task import StrategySpec
 from fedchain.blob import Blob
+from fedchain.errors import Unreachable
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
 from fedchain.federation.changes import Changes, together
@@ -54,6 +55,8 @@ class Edge:
         self._urgent = asyncio.Event()
         """Set when the coordinator may be waiting to hear of a delivery."""
         self._loading = asyncio.Lock()
+        self._uploading: set[tuple[str, str]] = set()
+        self._trouble = ""
 
     def server(self) -> Server:
         server = Server()
@@ -87,7 +90,8 @@ class Edge:
         connected = frozenset(name for name in task.own if self._followers[uid, name])
         if not (collector := self._collectors.get(uid)):
             return m.Presence(connected=connected)
-        return m.Presence(connected=connected, round=collector.assignment.number, delivered=collector.delivered)
+        number, delivered = collector.assignment.number, collector.delivered
+        return m.Presence(connected=connected, round=number, delivered=delivered, trouble=self._trouble)
 
     async def _follow_coordinator(self) -> None:
         async for view in self._coordinator.follow(protocol.FOLLOW_ZONE, m.Nothing()):
@@ -113,7 +117,8 @@ class Edge:
 
     async def _deliver(self, uid: str) -> None:
         collector = self._collectors[uid]
-        offered, encoded = await collector.finish(self._zone)
+        with self._watching_disk():
+            offered, encoded = await collector.finish(self._zone)
         recorded = await self._ledger.call(SubmitModelUpdate(submission=offered))
         if recorded.sum != offered.sum:
             # An earlier edge recorded this round. Its choice of updates stands, so gather just those again.
@@ -181,7 +186,7 @@ class Edge:
 
     async def _inspector(self, collector: Collector) -> Inspector | None:
         uid, assignment, encoding = collector.task, collector.assignment, collector.assignment.encoding
-        if collector.is_repeat or encoding.scheme != "None" or not (assignment.screen or assignment.measure_on):
+        if collector.is_repeat or encoding.scheme != "None":
             return None
         if not (assignment.measure_on or encoding.compression.bits):
             return Inspector(assignment, None, None)
@@ -200,6 +205,25 @@ class Edge:
 
     async def _take_update(self, caller: Identity, about: m.AboutRound, body: Body) -> m.Nothing:
         self._require_own(caller, about.task, caller.name)
+        require(self._collecting(about).lacks(caller.name), f"round {about.round} does not wait for {caller.name}")
+        require((upload := (about.task, caller.name)) not in self._uploading, "an earlier upload is still open")
+        self._uploading.add(upload)
+        try:
+            with self._watching_disk():
+                return await self._add_update(caller, about, body)
+        finally:
+            self._uploading.remove(upload)
+
+    @contextmanager
+    def _watching_disk(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self._trouble = f"the edge of {self._zone} cannot write its temporary files: {error.strerror}"
+            raise Unreachable(self._trouble) from None
+        self._trouble = ""
+
+    async def _add_update(self, caller: Identity, about: m.AboutRound, body: Body) -> m.Nothing:
         try:
             upload: Blob | None = await body.take(self._collecting(about).carrier.max_bytes)
         except TooLarge:

@@ -86,7 +86,7 @@ class Duties:
 
     async def _send_update(self, assignment: m.Assignment, own: m.Own, keys: m.Keys | None) -> None:
         """The update is encrypted while it is sent. Its receipt comes last, once the ciphertext can be sent again."""
-        participant, saved = self._participant, self._participant.unsent(assignment, own.steps)
+        participant, saved = self._participant, self._participant.unsent(assignment, own.heard)
         assignment = saved or assignment
         carrier, start = (
             self._keyring.carrier(assignment.encoding),

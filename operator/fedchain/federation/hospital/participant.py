@@ -51,15 +51,12 @@ class Participant:
             )
         return self._trainer
 
-    def unsent(self, assignment: Assignment, recorded_steps: int) -> Assignment | None:
+    def unsent(self, assignment: Assignment, heard: int) -> Assignment | None:
         """That of its saved update, if this round wants it rather than a new one."""
-        newest, is_recorded = self._account.newest, recorded_steps >= self._account.spending.steps
-        return (
-            newest
-            if newest
-            and (newest.number == assignment.number or (newest.number in assignment.earlier and not is_recorded))
-            else None
-        )
+        if not (newest := self._account.newest):
+            return None
+        is_late = newest.number in assignment.earlier and newest.number > heard
+        return newest if is_late or newest.number == assignment.number else None
 
     def _floats(self, name: str) -> Array | None:
         saved = self._state.part(name)
