@@ -7,13 +7,20 @@ MITDB ?= $(or $(wildcard ../shared/data/mitdb),$(OUT)/mitdb)
 HOLD_OUT ?= examples
 TAG ?= $(shell sed -n 's/^appVersion: //p' charts/fedchain/Chart.yaml)
 
-.PHONY: setup demo demo-ecg test lint e2e images generate
+.PHONY: setup demo demo-ecg test test-imaging lint e2e images generate
 
 setup: .venv/installed
 
+# The release of torch that the figures are measured with.
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev]' 'torch==2.13.*'
+	touch $@
+
+# Apart, because torchvision can bring gigabytes of CUDA with it.
+.venv-imaging/installed: pyproject.toml
+	$(PYTHON) -m venv .venv-imaging
+	.venv-imaging/bin/python -m pip install --quiet --editable '.[dev,imaging]'
 	touch $@
 
 demo: setup
@@ -33,6 +40,9 @@ demo-ecg: setup
 
 test: setup
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --ignore tests/e2e
+
+test-imaging: .venv-imaging/installed
+	.venv-imaging/bin/python -m pytest tests/test_backbones.py
 
 lint: setup
 	$(BIN)/ruff check .

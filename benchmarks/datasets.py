@@ -3,14 +3,20 @@
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 from scipy.signal import resample_poly
 
 from benchmarks.common import DATA
-from fedchain.data import wfdb_records
+from fedchain.api.source import Source
+from fedchain.data import formats
+from fedchain.data.examples import Examples
 from fedchain.data.schema import HEARTBEAT_SAMPLES
+from fedchain.data.wfdb_records import Lead
 
 _RATE, _WINDOW = 125, 1250
+
+
+def _beats(record: Path) -> Examples:
+    return formats.read(record, Source(format="WFDB", path=record.name))
 
 
 def heartbeat_rows(record: Path) -> np.ndarray:
@@ -19,8 +25,8 @@ def heartbeat_rows(record: Path) -> np.ndarray:
     Ten-second windows at 125 Hz are scaled from 0 to 1. Each beat runs from its mark for 1.2 times the window's
     median gap.
     """
-    signal, rate = wfdb_records.read_lead(record.with_suffix(".hea"))
-    beats = wfdb_records.read(record, None)
+    lead, beats = Lead.chosen(record.with_suffix(".hea")), _beats(record)
+    signal, rate = lead.signal(), lead.rate
     signal, marks = resample_poly(signal, _RATE, int(rate)), np.rint(beats.origin["sample"] * _RATE / rate).astype(int)
     rows = np.zeros((len(marks), HEARTBEAT_SAMPLES + 1), np.float32)
     rows[:, -1] = beats.labels
@@ -38,16 +44,6 @@ def write_heartbeats(records: Path, target: Path) -> None:
     rows = []
     for header in sorted(records.glob("*.hea")):
         whole = heartbeat_rows(DATA / "mitdb" / header.stem)
-        marks = wfdb_records.read(DATA / "mitdb" / header.stem, None).origin["sample"]
-        rows.append(whole[np.isin(marks, wfdb_records.read(header, None).origin["sample"])])
+        marks = _beats(DATA / "mitdb" / header.stem).origin["sample"]
+        rows.append(whole[np.isin(marks, _beats(header).origin["sample"])])
     np.savetxt(target, np.concatenate(rows), fmt="%.5g", delimiter=",")
-
-
-def write_heart_indicators(target: Path) -> Path | None:
-    """With a column for each category."""
-    if not (source := DATA / "heart-indicators/heart_2020_cleaned.csv.gz").exists():
-        return None
-    table = pd.read_csv(source)
-    label = table.pop("HeartDisease")
-    pd.get_dummies(table, dtype=int).assign(HeartDisease=label).to_csv(target, index=False)
-    return target

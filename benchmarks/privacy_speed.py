@@ -18,7 +18,7 @@ from benchmarks.common import say
 from fedchain.aggregation.checkpoint import Card
 from fedchain.data.examples import Examples
 from fedchain.data.schema import ECG_CLASSES, Schema
-from fedchain.learning.network import initial_checkpoint
+from fedchain.learning.models import initial_checkpoint
 from fedchain.learning.recipe import Recipe
 from fedchain.learning.trainer import Groups, Prepared, Sampling, Trainer
 from fedchain.randomness import secret_generator
@@ -86,7 +86,7 @@ def measure_speed() -> tuple[list[dict[str, Any]], dict[str, Any]]:
     cases, figures, random = [], {}, np.random.default_rng(0)
     for model, schema in MODELS.items():
         inputs, labels = (
-            random.random((ROWS, schema.width), np.float32),
+            random.random((ROWS, *schema.shape), np.float32),
             random.integers(len(schema.classes), size=ROWS),
         )
         start = initial_checkpoint(Card(model={"name": model}, data=schema), 0)

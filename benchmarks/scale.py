@@ -3,6 +3,7 @@
 import statistics
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +38,6 @@ def _megabytes_over_idle(crowd: Crowd) -> dict[str, int]:
 
 async def _rounds(hospitals: int, zones: int, size: int, count: int = 1, **spec: object) -> dict[str, Any]:
     """The first round, in which everyone joins, is counted apart."""
-    say(f"{hospitals} hospitals, {size:,} weights, {spec}")
     with tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
         async with crowded(Path(folder), hospitals, zones, size, **spec) as crowd:
@@ -53,7 +53,6 @@ async def _rounds(hospitals: int, zones: int, size: int, count: int = 1, **spec:
 
 
 async def _endurance() -> dict[str, Any]:
-    say("1,000 rounds")
     with tempfile.TemporaryDirectory() as folder:
         async with crowded(Path(folder), 3, 1, 100_000) as crowd:
             found = {}
@@ -67,13 +66,17 @@ async def measure() -> dict[str, Any]:
     def scheme(name: str, **more: int) -> dict[str, Any]:
         return {"encryption": {"scheme": name, **more}}
 
-    figures = {"1,000 rounds": await _endurance()}
+    cases = {"1,000 rounds": _endurance}
     for name in ("None", "BFV"):
-        figures[f"20 of 100, {name}"] = await _rounds(100, 4, 100_000, 10, fraction=0.2, **scheme(name))
-    for name, count in (("None", 3), ("None", 24), ("BFV", 3), ("BFV", 24), ("CKKS", 3)):
-        figures[f"40 MB, {count} in a zone, {name}"] = await _rounds(count, 1, 10_000_000, **scheme(name))
+        cases[f"20 of 100, {name}"] = partial(_rounds, 100, 4, 100_000, 10, fraction=0.2, **scheme(name))
     for count in (200, 2000):
-        figures[f"{count} hospitals"] = await _rounds(count, 20, 100_000)
+        cases[f"{count} hospitals"] = partial(_rounds, count, 20, 100_000)
+    for name, count in (("None", 3), ("None", 24), ("BFV", 3), ("BFV", 24), ("CKKS", 3)):
+        cases[f"40 MB, {count} in a zone, {name}"] = partial(_rounds, count, 1, 10_000_000, **scheme(name))
     for name in ("None", "BFV"):
-        figures[f"600 MB, {name}"] = await _rounds(2, 1, 150_000_000, 0, **scheme(name, minGroup=2))
+        cases[f"600 MB, {name}"] = partial(_rounds, 2, 1, 150_000_000, 0, **scheme(name, minGroup=2))
+    figures = {}
+    for name, case in cases.items():
+        figures[name] = await case()
+        say(f"{name}: {figures[name]}")
     return {"cases": [], "figures": figures}

@@ -16,7 +16,6 @@ from fedchain.aggregation.strategies.fedavgm import DEFAULT_MOMENTUM
 from fedchain.api.manifests import load
 from fedchain.api.task import StrategySpec
 from fedchain.audit.result import Result
-from fedchain.learning.network import Scorer
 from fedchain.learning.scores import Figures
 from fedchain.learning.simulation import Simulation
 from fedchain.local.trial import Trial
@@ -38,7 +37,7 @@ def _compared(folder: Path, strategies: list[str]) -> dict[str, Any]:
     manifests = load([folder / "fedchain.yaml"])
     trial, found = Trial.read(manifests, manifests.choose_task(None)), {}
     scorers, classes = (
-        {use: Scorer(trial.card, each) for use, each in trial.evaluation.items()},
+        {use: trial.scorer(use) for use in trial.evaluation},
         trial.card.data.classes,
     )
     for name in strategies:
@@ -46,7 +45,7 @@ def _compared(folder: Path, strategies: list[str]) -> dict[str, Any]:
         for _ in range(RUNS):
             # A recipe raises the local rate to make up for the momentum that its strategy lacks.
             with patch.object(FedAvg, "momentum", DEFAULT_MOMENTUM if name == UNSCALED else 0):
-                models = [each.weights for each in Simulation(spec, trial.card, list(trial.prepared.values()))]
+                models = [each.weights for each in Simulation(spec, trial.start, list(trial.prepared.values()))]
             hits = (
                 number
                 for number, each in enumerate(models, 1)

@@ -164,12 +164,42 @@ spec:
                 items:
                   properties:
                     format:
-                      description: Images and DICOM are not available yet.
-                      enum:
-                      - WFDB
-                      - Heartbeats
-                      - Table
+                      description: WFDB, Heartbeats, Table, Images or DICOM, or an installed reader, whose name has a dot.
+                      maxLength: 100
+                      pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                       type: string
+                    columns:
+                      items:
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      maxItems: 1024
+                      type: array
+                      description: The names of all the columns of a Table that has no header.
+                    categories:
+                      items:
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      maxItems: 1024
+                      type: array
+                      description: A Table's columns whose values are categories, even if they are numbers.
+                    missing:
+                      additionalProperties:
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      maxProperties: 1024
+                      type: object
+                      description: For a column, or `*` for all, one more value that means missing, such as `"-9"`.
+                    leads:
+                      items:
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      maxItems: 1024
+                      type: array
+                      description: 'The WFDB leads that may be read, best first. Default: lead II, or the nearest to it.'
                     path:
                       description: On a cluster, inside the claim. Under `fedchain run`, relative to the manifest.
                       maxLength: 1024
@@ -179,25 +209,50 @@ spec:
                       maxLength: 253
                       pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                       type: string
-                      description: 'The PersistentVolumeClaim that holds the data. Default: `data-HOSPITAL`, or `evaluation-CONSORTIUM`.'
+                      description: 'The PersistentVolumeClaim that holds it. Default: `data-HOSPITAL`, or `evaluation-CONSORTIUM`.'
                     label:
                       maxLength: 1024
                       minLength: 1
                       type: string
-                      description: A Table's column of classes.
+                      description: The column of classes, in a Table or in `labels`.
+                    relabel:
+                      additionalProperties:
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      maxProperties: 1024
+                      type: object
+                      description: The class that a label stands for, where that is not the label itself.
                     patient:
                       maxLength: 1024
                       minLength: 1
                       type: string
-                      description: A Table's column that says whose row it is.
+                      description: The column that says whose row it is.
+                    patientPattern:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                      description: 'A regular expression that finds the patient in a file''s path below `path`: its first
+                        group, or all of it.'
                     ignore:
                       items:
                         maxLength: 1024
                         minLength: 1
                         type: string
-                      maxItems: 256
+                      maxItems: 1024
                       type: array
-                      description: A Table's columns that the model must not see, such as row numbers.
+                      description: Columns that the model must not see, such as row numbers.
+                    labels:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                      description: 'A table of the pictures'' classes, relative to `path`. Default: the classes are the folders
+                        in `path`.'
+                    file:
+                      maxLength: 1024
+                      minLength: 1
+                      type: string
+                      description: 'The column of `labels` that says which picture a row is about. Default: the first.'
                     name:
                       description: What tasks call it.
                       maxLength: 63
@@ -271,7 +326,7 @@ spec:
                       type: boolean
                       default: false
                     oneRecordPerPatient:
-                      description: States that no patient has two rows, or two WFDB records.
+                      description: States that no patient has two rows, two pictures or two WFDB records.
                       type: boolean
                       default: false
                   required:
@@ -280,14 +335,42 @@ spec:
                   - name
                   type: object
                   x-kubernetes-validations:
+                  - message: format must be one of WFDB, Heartbeats, Table, Images, DICOM, or the name of an installed one,
+                      with a dot in it
+                    rule: self.format in ['WFDB', 'Heartbeats', 'Table', 'Images', 'DICOM'] || self.format.contains('.')
                   - message: a Table needs label, the name of its column of classes
                     rule: self.format != 'Table' || has(self.label)
-                  - message: label, patient and ignore apply only to a Table
-                    rule: self.format == 'Table' || !(has(self.label) || has(self.patient) || has(self.ignore))
+                  - message: columns applies only to Table
+                    rule: self.format in ['Table'] || !has(self.columns)
+                  - message: categories applies only to Table
+                    rule: self.format in ['Table'] || !has(self.categories)
+                  - message: missing applies only to Table
+                    rule: self.format in ['Table'] || !has(self.missing)
+                  - message: ignore applies only to Table, Heartbeats
+                    rule: self.format in ['Table', 'Heartbeats'] || !has(self.ignore)
+                  - message: label applies only to Table, Heartbeats, Images, DICOM
+                    rule: self.format in ['Table', 'Heartbeats', 'Images', 'DICOM'] || !has(self.label)
+                  - message: patient applies only to Table, Heartbeats, Images, DICOM
+                    rule: self.format in ['Table', 'Heartbeats', 'Images', 'DICOM'] || !has(self.patient)
+                  - message: relabel applies only to Table, Heartbeats, Images, DICOM
+                    rule: self.format in ['Table', 'Heartbeats', 'Images', 'DICOM'] || !has(self.relabel)
+                  - message: labels applies only to Images, DICOM
+                    rule: self.format in ['Images', 'DICOM'] || !has(self.labels)
+                  - message: file applies only to Images, DICOM
+                    rule: self.format in ['Images', 'DICOM'] || !has(self.file)
+                  - message: patientPattern applies only to WFDB, Images, DICOM
+                    rule: self.format in ['WFDB', 'Images', 'DICOM'] || !has(self.patientPattern)
+                  - message: leads applies only to WFDB
+                    rule: self.format in ['WFDB'] || !has(self.leads)
+                  - message: for pictures, labels and label go together, and patient and file need both
+                    rule: '!(self.format in [''Images'', ''DICOM'']) || (has(self.labels) ? has(self.label) : !(has(self.label)
+                      || has(self.patient) || has(self.file)))'
+                  - message: set either patient or patientPattern
+                    rule: '!(has(self.patient) && has(self.patientPattern))'
                   - message: 'a dataset needs either a budget or, for public data, trial: true'
                     rule: has(self.budget) != self.trial
                   - message: set either patient or oneRecordPerPatient
-                    rule: '!(self.oneRecordPerPatient && has(self.patient))'
+                    rule: '!(self.oneRecordPerPatient && (has(self.patient) || has(self.patientPattern)))'
                   - message: allowances.perExample applies only to a budget per patient
                     rule: '!has(self.allowances.perExample) || (has(self.budget) && self.budget.unit == ''Patient'')'
                 maxItems: 64

@@ -171,16 +171,62 @@ spec:
               model:
                 properties:
                   name:
-                    description: '`ecg` and `cnn` read WFDB and Heartbeats; `linear` and `mlp` read every format.'
-                    enum:
-                    - ecg
-                    - cnn
-                    - linear
-                    - mlp
+                    description: '`ecg`, `cnn`, `linear` or `mlp`; an installed model of your own; or one of timm''s, such
+                      as `resnet50`.'
+                    maxLength: 100
+                    pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                     type: string
+                  train:
+                    enum:
+                    - Head
+                    - LastBlocks
+                    - All
+                    type: string
+                    description: 'How much of a timm model learns. Default: Head.'
+                  blocks:
+                    maximum: 1000
+                    minimum: 1
+                    type: integer
+                    description: 'How many stages `LastBlocks` trains. Default: 1.'
+                  weights:
+                    properties:
+                      path:
+                        description: On a cluster, inside the claim. Under `fedchain run`, relative to the manifest.
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      claimName:
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                        description: 'The PersistentVolumeClaim that holds it. Default: `data-HOSPITAL`, or `evaluation-CONSORTIUM`.'
+                    required:
+                    - path
+                    type: object
+                    description: 'A folder with a timm model''s `model.safetensors`. Default: the coordinator downloads it
+                      from Hugging Face.'
+                  imageSize:
+                    maximum: 2048
+                    minimum: 16
+                    type: integer
+                    description: 'Pictures are resized to squares of this side. Default: 64 for the built-in models, and otherwise
+                      224.'
+                  startFrom:
+                    maxLength: 63
+                    pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                    type: string
+                    description: The name or UID of an earlier task of the consortium, with the same model, whose result this
+                      one starts from.
                 required:
                 - name
                 type: object
+                x-kubernetes-validations:
+                - message: train and weights apply only to timm's models
+                  rule: '!(self.name in [''ecg'', ''cnn'', ''linear'', ''mlp'']) || !(has(self.train) || has(self.weights))'
+                - message: 'blocks needs train: LastBlocks'
+                  rule: '!has(self.blocks) || (has(self.train) && self.train == ''LastBlocks'')'
+                - message: set either weights or startFrom
+                  rule: '!(has(self.weights) && has(self.startFrom))'
               classes:
                 items:
                   maxLength: 1024
@@ -189,7 +235,8 @@ spec:
                 maxItems: 1000
                 minItems: 2
                 type: array
-                description: 'A Table''s classes. Default: those in the evaluation data. Quote `"N"`, `"No"` and numbers.'
+                description: 'Those of a Table or of pictures. Default: those in the evaluation data. Quote `"N"`, `"No"`
+                  and numbers.'
               rounds:
                 maximum: 100000
                 minimum: 1
@@ -243,17 +290,9 @@ spec:
               strategy:
                 properties:
                   name:
-                    enum:
-                    - FedAvg
-                    - FedAvgM
-                    - FedOpt
-                    - FedYogi
-                    - FedProx
-                    - FedNova
-                    - SCAFFOLD
-                    - TrimmedMean
-                    - Median
-                    - MultiKrum
+                    description: One of those in the page on training, or an installed strategy, whose name has a dot.
+                    maxLength: 100
+                    pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                     type: string
                     default: FedAvgM
                   momentum:
@@ -316,6 +355,10 @@ spec:
                     description: 'How many of n updates MultiKrum leaves out. Default, and at most: (n - 3) / 2.'
                 type: object
                 x-kubernetes-validations:
+                - message: name must be one of FedAvg, FedAvgM, FedOpt, FedYogi, FedProx, FedNova, SCAFFOLD, TrimmedMean,
+                    Median, MultiKrum, or the name of an installed one, with a dot in it
+                  rule: self.name in ['FedAvg', 'FedAvgM', 'FedOpt', 'FedYogi', 'FedProx', 'FedNova', 'SCAFFOLD', 'TrimmedMean',
+                    'Median', 'MultiKrum'] || self.name.contains('.')
                 - message: momentum applies only to FedAvgM
                   rule: self.name in ['FedAvgM'] || !has(self.momentum)
                 - message: optimizer applies only to FedOpt
@@ -474,12 +517,42 @@ spec:
                   validation:
                     properties:
                       format:
-                        description: Images and DICOM are not available yet.
-                        enum:
-                        - WFDB
-                        - Heartbeats
-                        - Table
+                        description: WFDB, Heartbeats, Table, Images or DICOM, or an installed reader, whose name has a dot.
+                        maxLength: 100
+                        pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                         type: string
+                      columns:
+                        items:
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        maxItems: 1024
+                        type: array
+                        description: The names of all the columns of a Table that has no header.
+                      categories:
+                        items:
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        maxItems: 1024
+                        type: array
+                        description: A Table's columns whose values are categories, even if they are numbers.
+                      missing:
+                        additionalProperties:
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        maxProperties: 1024
+                        type: object
+                        description: For a column, or `*` for all, one more value that means missing, such as `"-9"`.
+                      leads:
+                        items:
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        maxItems: 1024
+                        type: array
+                        description: 'The WFDB leads that may be read, best first. Default: lead II, or the nearest to it.'
                       path:
                         description: On a cluster, inside the claim. Under `fedchain run`, relative to the manifest.
                         maxLength: 1024
@@ -489,44 +562,127 @@ spec:
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
-                        description: 'The PersistentVolumeClaim that holds the data. Default: `data-HOSPITAL`, or `evaluation-CONSORTIUM`.'
+                        description: 'The PersistentVolumeClaim that holds it. Default: `data-HOSPITAL`, or `evaluation-CONSORTIUM`.'
                       label:
                         maxLength: 1024
                         minLength: 1
                         type: string
-                        description: A Table's column of classes.
+                        description: The column of classes, in a Table or in `labels`.
+                      relabel:
+                        additionalProperties:
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        maxProperties: 1024
+                        type: object
+                        description: The class that a label stands for, where that is not the label itself.
                       patient:
                         maxLength: 1024
                         minLength: 1
                         type: string
-                        description: A Table's column that says whose row it is.
+                        description: The column that says whose row it is.
+                      patientPattern:
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                        description: 'A regular expression that finds the patient in a file''s path below `path`: its first
+                          group, or all of it.'
                       ignore:
                         items:
                           maxLength: 1024
                           minLength: 1
                           type: string
-                        maxItems: 256
+                        maxItems: 1024
                         type: array
-                        description: A Table's columns that the model must not see, such as row numbers.
+                        description: Columns that the model must not see, such as row numbers.
+                      labels:
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                        description: 'A table of the pictures'' classes, relative to `path`. Default: the classes are the
+                          folders in `path`.'
+                      file:
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                        description: 'The column of `labels` that says which picture a row is about. Default: the first.'
                     required:
                     - format
                     - path
                     type: object
                     x-kubernetes-validations:
+                    - message: format must be one of WFDB, Heartbeats, Table, Images, DICOM, or the name of an installed one,
+                        with a dot in it
+                      rule: self.format in ['WFDB', 'Heartbeats', 'Table', 'Images', 'DICOM'] || self.format.contains('.')
                     - message: a Table needs label, the name of its column of classes
                       rule: self.format != 'Table' || has(self.label)
-                    - message: label, patient and ignore apply only to a Table
-                      rule: self.format == 'Table' || !(has(self.label) || has(self.patient) || has(self.ignore))
+                    - message: columns applies only to Table
+                      rule: self.format in ['Table'] || !has(self.columns)
+                    - message: categories applies only to Table
+                      rule: self.format in ['Table'] || !has(self.categories)
+                    - message: missing applies only to Table
+                      rule: self.format in ['Table'] || !has(self.missing)
+                    - message: ignore applies only to Table, Heartbeats
+                      rule: self.format in ['Table', 'Heartbeats'] || !has(self.ignore)
+                    - message: label applies only to Table, Heartbeats, Images, DICOM
+                      rule: self.format in ['Table', 'Heartbeats', 'Images', 'DICOM'] || !has(self.label)
+                    - message: patient applies only to Table, Heartbeats, Images, DICOM
+                      rule: self.format in ['Table', 'Heartbeats', 'Images', 'DICOM'] || !has(self.patient)
+                    - message: relabel applies only to Table, Heartbeats, Images, DICOM
+                      rule: self.format in ['Table', 'Heartbeats', 'Images', 'DICOM'] || !has(self.relabel)
+                    - message: labels applies only to Images, DICOM
+                      rule: self.format in ['Images', 'DICOM'] || !has(self.labels)
+                    - message: file applies only to Images, DICOM
+                      rule: self.format in ['Images', 'DICOM'] || !has(self.file)
+                    - message: patientPattern applies only to WFDB, Images, DICOM
+                      rule: self.format in ['WFDB', 'Images', 'DICOM'] || !has(self.patientPattern)
+                    - message: leads applies only to WFDB
+                      rule: self.format in ['WFDB'] || !has(self.leads)
+                    - message: for pictures, labels and label go together, and patient and file need both
+                      rule: '!(self.format in [''Images'', ''DICOM'']) || (has(self.labels) ? has(self.label) : !(has(self.label)
+                        || has(self.patient) || has(self.file)))'
+                    - message: set either patient or patientPattern
+                      rule: '!(has(self.patient) && has(self.patientPattern))'
                     description: Scored after every round; also gives a Table's scaling.
                   test:
                     properties:
                       format:
-                        description: Images and DICOM are not available yet.
-                        enum:
-                        - WFDB
-                        - Heartbeats
-                        - Table
+                        description: WFDB, Heartbeats, Table, Images or DICOM, or an installed reader, whose name has a dot.
+                        maxLength: 100
+                        pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                         type: string
+                      columns:
+                        items:
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        maxItems: 1024
+                        type: array
+                        description: The names of all the columns of a Table that has no header.
+                      categories:
+                        items:
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        maxItems: 1024
+                        type: array
+                        description: A Table's columns whose values are categories, even if they are numbers.
+                      missing:
+                        additionalProperties:
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        maxProperties: 1024
+                        type: object
+                        description: For a column, or `*` for all, one more value that means missing, such as `"-9"`.
+                      leads:
+                        items:
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        maxItems: 1024
+                        type: array
+                        description: 'The WFDB leads that may be read, best first. Default: lead II, or the nearest to it.'
                       path:
                         description: On a cluster, inside the claim. Under `fedchain run`, relative to the manifest.
                         maxLength: 1024
@@ -536,34 +692,87 @@ spec:
                         maxLength: 253
                         pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
                         type: string
-                        description: 'The PersistentVolumeClaim that holds the data. Default: `data-HOSPITAL`, or `evaluation-CONSORTIUM`.'
+                        description: 'The PersistentVolumeClaim that holds it. Default: `data-HOSPITAL`, or `evaluation-CONSORTIUM`.'
                       label:
                         maxLength: 1024
                         minLength: 1
                         type: string
-                        description: A Table's column of classes.
+                        description: The column of classes, in a Table or in `labels`.
+                      relabel:
+                        additionalProperties:
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        maxProperties: 1024
+                        type: object
+                        description: The class that a label stands for, where that is not the label itself.
                       patient:
                         maxLength: 1024
                         minLength: 1
                         type: string
-                        description: A Table's column that says whose row it is.
+                        description: The column that says whose row it is.
+                      patientPattern:
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                        description: 'A regular expression that finds the patient in a file''s path below `path`: its first
+                          group, or all of it.'
                       ignore:
                         items:
                           maxLength: 1024
                           minLength: 1
                           type: string
-                        maxItems: 256
+                        maxItems: 1024
                         type: array
-                        description: A Table's columns that the model must not see, such as row numbers.
+                        description: Columns that the model must not see, such as row numbers.
+                      labels:
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                        description: 'A table of the pictures'' classes, relative to `path`. Default: the classes are the
+                          folders in `path`.'
+                      file:
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                        description: 'The column of `labels` that says which picture a row is about. Default: the first.'
                     required:
                     - format
                     - path
                     type: object
                     x-kubernetes-validations:
+                    - message: format must be one of WFDB, Heartbeats, Table, Images, DICOM, or the name of an installed one,
+                        with a dot in it
+                      rule: self.format in ['WFDB', 'Heartbeats', 'Table', 'Images', 'DICOM'] || self.format.contains('.')
                     - message: a Table needs label, the name of its column of classes
                       rule: self.format != 'Table' || has(self.label)
-                    - message: label, patient and ignore apply only to a Table
-                      rule: self.format == 'Table' || !(has(self.label) || has(self.patient) || has(self.ignore))
+                    - message: columns applies only to Table
+                      rule: self.format in ['Table'] || !has(self.columns)
+                    - message: categories applies only to Table
+                      rule: self.format in ['Table'] || !has(self.categories)
+                    - message: missing applies only to Table
+                      rule: self.format in ['Table'] || !has(self.missing)
+                    - message: ignore applies only to Table, Heartbeats
+                      rule: self.format in ['Table', 'Heartbeats'] || !has(self.ignore)
+                    - message: label applies only to Table, Heartbeats, Images, DICOM
+                      rule: self.format in ['Table', 'Heartbeats', 'Images', 'DICOM'] || !has(self.label)
+                    - message: patient applies only to Table, Heartbeats, Images, DICOM
+                      rule: self.format in ['Table', 'Heartbeats', 'Images', 'DICOM'] || !has(self.patient)
+                    - message: relabel applies only to Table, Heartbeats, Images, DICOM
+                      rule: self.format in ['Table', 'Heartbeats', 'Images', 'DICOM'] || !has(self.relabel)
+                    - message: labels applies only to Images, DICOM
+                      rule: self.format in ['Images', 'DICOM'] || !has(self.labels)
+                    - message: file applies only to Images, DICOM
+                      rule: self.format in ['Images', 'DICOM'] || !has(self.file)
+                    - message: patientPattern applies only to WFDB, Images, DICOM
+                      rule: self.format in ['WFDB', 'Images', 'DICOM'] || !has(self.patientPattern)
+                    - message: leads applies only to WFDB
+                      rule: self.format in ['WFDB'] || !has(self.leads)
+                    - message: for pictures, labels and label go together, and patient and file need both
+                      rule: '!(self.format in [''Images'', ''DICOM'']) || (has(self.labels) ? has(self.label) : !(has(self.label)
+                        || has(self.patient) || has(self.file)))'
+                    - message: set either patient or patientPattern
+                      rule: '!(has(self.patient) && has(self.patientPattern))'
                     description: Checked before the task starts, and scored once, at the end.
                 type: object
                 x-kubernetes-validations:

@@ -5,6 +5,7 @@ Usage: requirements.py PYPROJECT PART...
 build     what building the wheel needs
 operator  the dependencies, less those named in [tool.fedchain] training-only
 training  the rest
+imaging   that extra
 """
 
 import re
@@ -25,6 +26,7 @@ def parts(pyproject: dict) -> dict[str, list[str]]:
         "build": pyproject["build-system"]["requires"],
         "operator": [line for line in dependencies if name(line) not in training_only],
         "training": [line for line in dependencies if name(line) in training_only],
+        "imaging": pyproject["project"]["optional-dependencies"]["imaging"],
     }
 
 

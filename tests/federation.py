@@ -35,20 +35,21 @@ class Federation:
         self.fabric, self.kubo, self.attended = fabric, kubo, attended
         self.folder, self.dataset, self.uid = folder, dataset or {}, str(uuid.uuid4())
         self.spec, self.zones = TaskSpec(**samples.task(**spec)["spec"]), dict(zones)
+        self.home = self.uid
         self.authority, self.changes = Authority.create("cardio"), Changes()
         self.director = Director(self.declaration(), self.changes.notify)
         self.parts, self.addresses, self.details = {}, {}, []
         self.audit = f"127.0.0.1:{free_ports(1)[0]}"
 
     def records(self):
-        own = self.folder / self.uid
+        own = self.folder / self.home
         return {
-            "ledger": self.identity(Role.COORDINATOR, self.uid) or own,
+            "ledger": self.identity(Role.COORDINATOR, self.home) or own,
             "store": self.kubo.settings if self.kubo else own,
         }
 
     def identity(self, role, name):
-        return self.fabric and self.fabric.settings(self.uid, role, name)
+        return self.fabric and self.fabric.settings(self.home, role, name)
 
     def declaration(self):
         return Declaration(
@@ -58,6 +59,15 @@ class Federation:
     def edit(self, **changes):
         self.spec = self.spec.model_copy(update=changes)
         self.director.declare(self.declaration())
+
+    async def follow_with(self, zones, start=True, **spec):
+        """Another task of the same consortium."""
+        for name in self.parts.keys() - {*SERVERS, "director"}:
+            await self.stop(name)
+        self.uid, self.zones, self.spec = str(uuid.uuid4()), dict(zones), TaskSpec(**samples.task(**spec)["spec"])
+        self.edit()
+        for name in (*zones, "publisher") if start else ():
+            await self.start(name)
 
     def route(self, server):
         return self.addresses[server]
@@ -88,9 +98,13 @@ class Federation:
         if name == "director":
             work = self.director.run(self.addresses["coordinator"], issue(Role.OPERATOR, "test"))
         elif name == "publisher":
-            paths = {use: self.folder / each.path for use, each in self.spec.evaluation.sources().items()}
+            paths = {use: self.folder / each.path for use, each in self.spec.publications().items()}
             settings = s.PublisherSettings(
-                coordinator=self.addresses["coordinator"], task=self.uid, evaluation=self.spec.evaluation, paths=paths
+                coordinator=self.addresses["coordinator"],
+                task=self.uid,
+                evaluation=self.spec.evaluation,
+                model=self.spec.model,
+                paths=paths,
             )
             work = run_publisher(settings, issue(Role.PUBLISHER, "cardio"))
         elif (part := self.part(name))[0] == "hospital":
@@ -147,7 +161,7 @@ async def running(folder, without=(), kind=Federation, **options):
             "north",
             "south",
             *federation.zones,
-            *(["publisher"] if federation.spec.evaluation else []),
+            *(["publisher"] if federation.spec.publications() else []),
         ):
             if name not in without:
                 await federation.start(name)

@@ -1,11 +1,15 @@
 """Small made-up datasets and manifests."""
 
+import os
+import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 import numpy as np
 import wfdb
+from PIL import Image
 
 from fedchain.api import kubectl_yaml
 
@@ -120,3 +124,30 @@ def write_manifest(folder, documents):
     path = folder / "fedchain.yaml"
     path.write_text(kubectl_yaml.dump_all(documents))
     return path
+
+
+def picture(is_ill, seed=0, side=24):
+    """Shades from 0 to 1. An ill one has a bright patch."""
+    shades = np.random.default_rng(seed).uniform(0.1, 0.4, (side, side))
+    shades[side // 4 : side // 2, side // 4 : -side // 4] += 0.5 * is_ill
+    shades[0, :2] = 0, 1
+    return shades
+
+
+def write_pictures(folder, count=40, seed=0):
+    """Two for each patient."""
+    for number in range(count):
+        (place := folder / ("well", "ill")[number // 2 % 2]).mkdir(parents=True, exist_ok=True)
+        shades = picture(place.name == "ill", [seed, number])
+        Image.fromarray(np.rint(255 * shades).astype(np.uint8)).save(place / f"p{number // 2}_{number}.png")
+    return folder
+
+
+def example(name, folder, data):
+    """A manifest of examples/, once the command in its heading has been run in `folder`."""
+    (manifest := folder / f"examples/{name}.yaml").parent.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(ROOT / "examples" / manifest.name, manifest)
+    (command,) = re.findall(r"^# \$ (.*)", manifest.read_text(), re.MULTILINE)
+    variables = {"DATA": str(data), "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    subprocess.run(command, shell=True, cwd=folder, env=os.environ | variables, check=True, stdout=subprocess.DEVNULL)
+    return manifest

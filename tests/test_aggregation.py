@@ -113,14 +113,14 @@ def test_robust_strategies_follow_their_formulas_with_all_outliers_in_one_zone(s
     rows, sizes = random.normal(0, 0.1, (7, size)).astype(np.float32), random.integers(50, 100, 7)
     rows[:2] += 3
     way = carrier("None", size, hospitals=7, largest=sizes.max())
-    centre = gathering_for(way, spec)
+    centre = gathering_for(way, keeps_each=True)
     for zone in ([1, 0], [6, 2, 3], [4, 5]):
-        edge = gathering_for(way, spec)
+        edge = gathering_for(way, keeps_each=True)
         for place in zone:
             edge.add(sent(way, rows[place], sizes[place]), {f"h{place}": sizes[place]})
         centre.add(edge.encoded(), {f"h{place}": sizes[place] for place in zone})
     group = Group(members=7, examples=sizes.sum())
-    closed = close(Checkpoint(CARD, full(0, size)), centre.total(), group, way, spec)
+    closed = close(Checkpoint(CARD, full(0, size)), centre.total(strategy_for(spec)), group, way, spec)
     np.testing.assert_allclose(closed.weights, formula(rows, sizes), atol=1e-4)
 
 
@@ -143,7 +143,7 @@ def test_compression_finds_its_scale_and_loses_nothing_for_good(compression, spr
             trained += update * count / 170
             codes, residuals[name] = Quantiser(way.encoding, checkpoint.scales).codes(update, count, residuals[name])
             total.add(sent(way, codes=codes), {name: count})
-        closed = close(checkpoint, total.total(), Group(members=3, examples=170), way, StrategySpec(name="FedAvg"))
+        closed = close(checkpoint, total.encoded(), Group(members=3, examples=170), way, StrategySpec(name="FedAvg"))
         checkpoint = Checkpoint.unpack(closed.pack(Stamp(task="t", round=number)))
     held = sum(residuals[name] * count / 170 for name, count in sizes.items())
     np.testing.assert_allclose(checkpoint.weights + held, trained, atol=1e-3 * spread)

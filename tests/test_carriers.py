@@ -219,4 +219,4 @@ def test_a_sum_that_is_kept_on_disk_equals_one_in_memory_and_a_bad_update_change
         spooled.add(update, {"a": 1})
         with pytest.raises(BadUpdate):
             spooled.add(Blob(update.read()[:-9]), {"b": 1})
-    assert spooled.total().digest == total_of(way, [(each, {"a": 1}) for each in updates]).digest
+    assert spooled.encoded().digest == total_of(way, [(each, {"a": 1}) for each in updates]).digest

@@ -14,7 +14,7 @@ from fedchain.data.examples import Examples
 from fedchain.data.schema import Schema
 from fedchain.errors import FedChainError
 from fedchain.learning.accounting import Mechanism, calibrate
-from fedchain.learning.network import initial_checkpoint
+from fedchain.learning.models import initial_checkpoint
 from fedchain.learning.noise import Noise, noised_confusion
 from fedchain.learning.recipe import Recipe
 from fedchain.learning.scores import Figures

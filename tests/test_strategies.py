@@ -9,7 +9,7 @@ from fedchain.aggregation.encoding import Group
 from fedchain.aggregation.strategies import STRATEGIES, strategy_for
 from fedchain.aggregation.strategies.base import Pace
 from fedchain.api.task import StrategySpec
-from fedchain.learning.network import initial_checkpoint
+from fedchain.learning.models import initial_checkpoint
 from fedchain.learning.recipe import Recipe
 from fedchain.learning.trainer import Groups, Prepared, Sampling, Trainer
 from tests.federation import PLAIN, in_a_loop, running

@@ -1,12 +1,13 @@
 import gzip
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from fedchain.api.source import Source
-from fedchain.data import formats
+from fedchain.data import formats, rows, sheets
 from fedchain.data.schema import Schema
 from fedchain.errors import DataError
 
@@ -65,24 +66,23 @@ def test_gzip(tmp_path):
     st.lists(st.lists(st.floats(-1e6, 1e6, width=32), min_size=2, max_size=2), min_size=1, max_size=8),
     st.sampled_from([(",", "."), (";", ","), ("\t", "."), ("|", ",")]),
 )
-def test_numbers_survive_any_separator(tmp_path_factory, rows, marks):
+def test_numbers_survive_any_separator(tmp_path_factory, table, marks):
     separator, decimal = marks
     lines = [
         ["x", "y", "outcome"],
-        *([*(f"{value:.9e}".replace(".", decimal) for value in row), "ill"] for row in rows),
+        *([*(f"{value:.9e}".replace(".", decimal) for value in row), "ill"] for row in table),
     ]
     examples = read(tmp_path_factory.mktemp("table"), "\n".join(map(separator.join, lines)))
-    assert examples.inputs.tolist() == rows
+    assert examples.inputs.tolist() == table
 
 
 @pytest.mark.parametrize(
     ("content", "cause", "detail"),
     [
-        (CLEAN.replace("82.25", "NaN"), "column 'weight' holds NaN", "line 3: 'NaN'"),
-        (CLEAN.replace("82.25", "inf"), "column 'weight' holds NaN, infinity", "line 3"),
+        (CLEAN.replace("82.25", "inf"), "column 'weight' holds infinity", "line 3"),
         (CLEAN.replace("82.25", "1e300"), "column 'weight' holds", "line 3"),
-        (CLEAN.replace("82.25", "heavy"), "or text", "line 3: 'heavy'"),
-        ("Title\n\n" + CLEAN.replace("82.25", ""), "column 'weight' has an empty cell", "line 5"),
+        ("Title\n\n" + CLEAN.replace("82.25", "heavy"), "column 'weight' mixes numbers with text", "line 5: 'heavy'"),
+        ("x,outcome\n" + "".join(f"n{each},ill\n" for each in range(1001)), "over 1,000 categories", ""),
         (CLEAN + "77", "cut short", "line 5"),
         (CLEAN + "77,80", "column 'outcome' has a missing value", "line 5"),
         (CLEAN + "77,80,ill,5\n", "too many cells", "line 5"),
@@ -92,7 +92,7 @@ def test_numbers_survive_any_separator(tmp_path_factory, rows, marks):
         ("x;y;outcome\n1,5;1.200;ill\n", "mixes decimal points", "line 2"),
         (CLEAN.replace("outcome", "result"), "no header row has the column 'outcome'", ""),
         (CLEAN.replace("weight", "Age"), "two columns have the same name", "'age'"),
-        (CLEAN.replace("age", ""), "column 1 has no name", ""),
+        (CLEAN.replace("weight", ""), "column 2 has no name", ""),
         ("61,70.5,outcome\n45,82.25,well\n", "names, not numbers", "line 1"),
         (CLEAN.replace("outcome", "result").replace("well", "outcome"), "names, not numbers", "line 3"),
         ("heavy,outcome\n77,outcome\n", "a value in its own column", ""),
@@ -101,7 +101,11 @@ def test_numbers_survive_any_separator(tmp_path_factory, rows, marks):
         (CLEAN.encode("utf-16"), "not UTF-8", ""),
     ],
 )
-def test_bad_tables_name_the_cause_and_keep_records_out_of_it(tmp_path, content, cause, detail):
+@pytest.mark.parametrize("cells_at_once", [6, 1 << 20])
+def test_bad_tables_name_the_cause_and_keep_records_out_of_it(
+    tmp_path, monkeypatch, content, cause, detail, cells_at_once
+):
+    monkeypatch.setattr(sheets, "_CELLS_AT_ONCE", max(cells_at_once, len(content) // 20))
     with pytest.raises(DataError) as refusal:
         read(tmp_path, content)
     assert cause in refusal.value.cause
@@ -129,6 +133,72 @@ def test_prediction_needs_only_the_models_columns(tmp_path):
     assert formats.read_inputs(tmp_path / "new.csv", schema).inputs.tolist() == VALUES[:1]
 
 
+MIXED = pd.DataFrame(
+    {"age": [61, None, 58], "sex": ["F", "M", None], "smokes": [True, False, True], "outcome": ["ill", "well", "ill"]}
+)
+
+
+def spelt(examples):
+    words = {code: word.lower() for each in examples.words.values() for word, code in each.items()}
+    return [[None if np.isnan(each) else words.get(each, each) for each in row] for row in examples.inputs[:].tolist()]
+
+
+@pytest.mark.parametrize(
+    ("name", "save", "options"),
+    [
+        ("t.csv", lambda path: MIXED.to_csv(path), {}),
+        ("t.csv", lambda path: MIXED.to_csv(path, index=False, na_rep="N/A", sep=";", decimal=","), {}),
+        ("t.csv", lambda path: MIXED.to_csv(path, index=False, na_rep="-9"), {"missing": {"*": "-9"}}),
+        ("t.data", lambda path: MIXED.to_csv(path, index=False, header=False, na_rep="?"), {"columns": list(MIXED)}),
+        ("t.csv", lambda path: MIXED.to_csv(path, index=False), {"columns": list(MIXED)}),
+        ("T.XLSX", lambda path: MIXED.to_excel(path, index=False, startrow=3, startcol=1, engine="openpyxl"), {}),
+        (
+            "t.parquet",
+            lambda path: MIXED.astype({"age": "Int64", "sex": "category"}).set_axis([5, 7, 8]).to_parquet(path),
+            {},
+        ),
+    ],
+    ids=["row numbers", "N/A", "a marker", "no header", "a header after all", "Excel", "Parquet"],
+)
+def test_gaps_and_categories_in_every_kind_of_file(tmp_path, name, save, options):
+    save(tmp_path / name)
+    examples = formats.read(tmp_path / name, Source(format="Table", path=name, label="outcome", **options))
+    assert spelt(examples) == [[61, "f", "true"], [None, "m", "false"], [58, None, "true"]]
+    assert (examples.labels.tolist(), examples.missing) == ([0, 1, 0], {"age": 1, "sex": 1})
+    np.testing.assert_array_equal(formats.read_inputs(tmp_path / name, examples.schema).inputs, examples.inputs)
+
+
+@pytest.mark.parametrize("name", ["t.xlsx", "t.parquet"])
+def test_a_damaged_workbook_or_parquet_file(tmp_path, name):
+    with pytest.raises(DataError, match="is damaged"):
+        read(tmp_path, CLEAN, name)
+
+
+@given(
+    st.lists(st.tuples(st.sampled_from(["1,5", "2,250", "7", "", "?"]), st.sampled_from(["a", " A", "b", "3", ""]))),
+    st.integers(1, 9),
+)
+def test_a_table_that_is_read_in_blocks_and_kept_on_disk_is_the_same(tmp_path_factory, cells, step):
+    content = "x;y;outcome\n" + "".join(f"{x};{y};ill\n\n" for x, y in [*cells, ("0,5", "c")])
+    whole = read(folder := tmp_path_factory.mktemp("table"), content, categories=["y"])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sheets, "_CELLS_AT_ONCE", 3 * step)
+        patch.setattr(rows, "IN_MEMORY", 0)
+        streamed = read(folder, content, categories=["y"])
+    assert isinstance(streamed.inputs, rows.Lazy)
+    assert (spelt(streamed), streamed.digest()) == (spelt(whole), whole.digest())
+
+
+def test_labels_can_stand_for_classes_and_a_wide_table_is_read(tmp_path):
+    assert read(tmp_path, "x,outcome\n1,0\n1,2.0\n1,ill\n", relabel={"0": "well", "2": "Ill"}).labels.tolist() == [
+        1,
+        0,
+        0,
+    ]
+    wide = ",".join(f"gene {each:0200}" for each in range(700))
+    assert read(tmp_path, f"{wide},outcome\n{'1,' * 700}ill\n").inputs.shape == (1, 700)
+
+
 BEATS = np.random.default_rng(0).integers(0, 9, (3, 187)) / 8
 ROWS = "".join(
     ",".join([*map(str, beat), label]) + "\n" for beat, label in zip(BEATS, ["0.0", "4.0e+00", "2"], strict=True)
@@ -143,12 +213,20 @@ ROWS = "".join(
         ROWS.replace(",", ";").replace(".", ","),
         ",".join(map(str, range(188))) + "\n" + ROWS,
         ",".join(f"s{each}" for each in range(188)) + "\n" + ROWS,
+        pd.DataFrame(BEATS).assign(label=list("NqV")).to_csv(),
     ],
-    ids=["clean", "title", "decimal commas", "numbered header", "named header"],
+    ids=["clean", "title", "decimal commas", "numbered header", "named header", "row numbers and letters"],
 )
 def test_heartbeats(tmp_path, content):
     examples = read(tmp_path, content, data_format="Heartbeats")
     assert (examples.inputs.tolist(), examples.labels.tolist()) == (BEATS.tolist(), [0, 4, 2])
+    assert formats.read_inputs(tmp_path / "data.csv", examples.schema).inputs.tolist() == BEATS.tolist()
+
+
+def test_heartbeats_in_a_workbook_with_patients(tmp_path):
+    pd.DataFrame(BEATS).assign(who=list("xyx"), label=[0, 4, 2]).to_excel(path := tmp_path / "b.xlsx", index=False)
+    examples = formats.read(path, Source(format="Heartbeats", path="b", patient="who"))
+    assert (examples.inputs.tolist(), examples.labels.tolist(), examples.patients) == (BEATS.tolist(), [0, 4, 2], 2)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ from fedchain.federation.hospital.participant import Participant
 from fedchain.federation.hospital.reconciling import open_checked
 from fedchain.federation.hospital.state import TaskState, signing_key
 from fedchain.federation.messages import Assignment, Offer
-from fedchain.learning.network import initial_checkpoint
+from fedchain.learning.models import initial_checkpoint
 from fedchain.store.cid import cid_of
 from tests import samples
 from tests.rounds import encoding

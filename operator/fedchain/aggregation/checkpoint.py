@@ -27,6 +27,14 @@ class Card(Model):
     model: ModelSpec
     data: Schema
     scaling: Scaling | None = None
+    vocabulary: dict[str, dict[str, float]] = {}  # noqa: RUF012
+    """A Table's categories in the validation set, by column, with the number that stands for each."""
+    flagged: list[str] = []  # noqa: RUF012
+    """The columns that had gaps there."""
+    frozen: str | None = None
+    """The CID of the weights that do not train."""
+    embedding: int | None = None
+    """How many features a frozen backbone gives its head."""
     offsets: list[float] = []  # noqa: RUF012
     """Added to the classes' scores when predicting, and not when training."""
     shapes: list[tuple[str, list[int]]] = []  # noqa: RUF012

@@ -8,9 +8,7 @@ import numpy as np
 
 from fedchain.aggregation.carriers.base import Carrier, Part
 from fedchain.aggregation.encoding import BadUpdate
-from fedchain.aggregation.strategies import strategy_for
 from fedchain.aggregation.strategies.base import Strategy, Updates
-from fedchain.api.task import StrategySpec
 from fedchain.blob import Blob, framed
 from fedchain.tensors import Array
 
@@ -47,7 +45,7 @@ class Sum(Generic[Part]):
     def encoded(self) -> Blob:
         return Blob.of(self._carrier.joined(map(self._carrier.dump, self._parts)))
 
-    def total(self) -> Blob:
+    def total(self, strategy: Strategy) -> Blob:
         return self.encoded()
 
 
@@ -76,8 +74,8 @@ class SpooledSum(Sum[Part]):
 class Stack:
     """Edges pass every update on, so a robust strategy's guarantee holds however the hospitals lie in zones."""
 
-    def __init__(self, carrier: Carrier[Array], strategy: Strategy) -> None:
-        self._carrier, self._strategy = carrier, strategy
+    def __init__(self, carrier: Carrier[Array]) -> None:
+        self._carrier = carrier
         self._updates: dict[str, tuple[Blob, int]] = {}
 
     def max_bytes(self, hospitals: int) -> int:
@@ -97,7 +95,7 @@ class Stack:
     def encoded(self) -> Blob:
         return Blob.of(chain.from_iterable(self._updates[name][0].chunks() for name in sorted(self._updates)))
 
-    def total(self) -> Blob:
+    def total(self, strategy: Strategy) -> Blob:
         """The strategy's result, written as the sum that has it for a mean, so that the round closes as any other."""
         encoding, updates = self._carrier.encoding, [self._updates[name] for name in sorted(self._updates)]
         weights = np.array([encoding.weight(count) for _, count in updates]) / encoding.largest
@@ -111,7 +109,7 @@ class Stack:
 
         def frames() -> Iterator[bytes]:
             most = len(updates) * encoding.limit
-            combined = self._strategy.combine(Updates(spans, weights))
+            combined = strategy.combine(Updates(spans, weights))
             for result, codes in zip(combined, rows(), strict=True):
                 votes = codes[:, len(result) :].sum(0)
                 yield self._carrier.dump(
@@ -124,8 +122,7 @@ class Stack:
 Gathering = Sum[Any] | Stack
 
 
-def gathering_for(carrier: Carrier[Any], settings: StrategySpec) -> Gathering:
-    strategy = strategy_for(settings)
-    if strategy.needs_single_updates:
-        return Stack(carrier, strategy)
+def gathering_for(carrier: Carrier[Any], keeps_each: bool) -> Gathering:
+    if keeps_each:
+        return Stack(carrier)
     return SpooledSum(carrier) if carrier.max_bytes > max(_SMALL_SUM, 3 * 4 * carrier.encoding.size) else Sum(carrier)

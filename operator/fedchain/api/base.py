@@ -14,6 +14,8 @@ API_VERSION = f"{GROUP}/{VERSION}"
 NAME_PATTERN = "^[a-z0-9]([-a-z0-9]*[a-z0-9])?$"
 Name = Annotated[str, Field(pattern=NAME_PATTERN, max_length=63)]
 ObjectName = Annotated[str, Field(pattern=r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$", max_length=253)]
+# Nothing in one can name a file or an address.
+PlugInName = Annotated[str, Field(pattern="^[A-Za-z0-9][-A-Za-z0-9_.]*$", max_length=100)]
 Text = Annotated[str, Field(min_length=1, max_length=1024)]
 
 
@@ -23,6 +25,14 @@ class Rule:
 
     rule: str
     message: str
+
+
+def built_in_or_own(field: str, names: list[str]) -> Rule:
+    """The dot tells a name of the user's own from a misspelt one of ours."""
+    return Rule(
+        f"self.{field} in {names} || self.{field}.contains('.')",
+        f"{field} must be one of {', '.join(names)}, or the name of an installed one, with a dot in it",
+    )
 
 
 def _add_rules(schema: dict[str, Any], model: type["Model"]) -> None:

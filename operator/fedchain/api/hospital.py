@@ -21,12 +21,15 @@ class Dataset(Source):
     trial: bool = False
     """Public data: no budget, and any privacy setting."""
     one_record_per_patient: bool = False
-    """States that no patient has two rows, or two WFDB records."""
+    """States that no patient has two rows, two pictures or two WFDB records."""
 
     rules = (
         *Source.rules,
         Rule("has(self.budget) != self.trial", "a dataset needs either a budget or, for public data, trial: true"),
-        Rule("!(self.oneRecordPerPatient && has(self.patient))", "set either patient or oneRecordPerPatient"),
+        Rule(
+            "!(self.oneRecordPerPatient && (has(self.patient) || has(self.patientPattern)))",
+            "set either patient or oneRecordPerPatient",
+        ),
         Rule(
             "!has(self.allowances.perExample) || (has(self.budget) && self.budget.unit == 'Patient')",
             "allowances.perExample applies only to a budget per patient",

@@ -11,7 +11,7 @@ from fedchain.api import kubectl_yaml
 from fedchain.api.hospital import HospitalClient
 from fedchain.api.resource import Resource
 from fedchain.api.resources import Resources
-from fedchain.api.source import Source
+from fedchain.api.source import Place
 from fedchain.api.task import TrainingTask
 from fedchain.api.validation import validate
 from fedchain.errors import FedChainError, listing
@@ -48,7 +48,7 @@ class Manifests(Resources):
                 raise FedChainError(f"HospitalClient {hospital.name}: there is no MECZone {hospital.spec.zone}")
         return hospitals
 
-    def locate(self, resource: Resource, source: Source) -> Path:
+    def locate(self, resource: Resource, source: Place) -> Path:
         """Where a resource's data is on this machine."""
         return (self.files[resource.plural, resource.name].parent / Path(source.path).expanduser()).resolve()
 

@@ -7,25 +7,65 @@ from typing import Annotated, Literal
 from pydantic import Field
 from pydantic.alias_generators import to_camel
 
-from fedchain.api.base import Model, Name, Rule, Text
+from fedchain.api.base import Model, Name, PlugInName, Rule, Text, built_in_or_own
 from fedchain.api.hospital import Dataset, HospitalClient
 from fedchain.api.privacy import Privacy
 from fedchain.api.resource import Resource
 from fedchain.api.selector import Selector
-from fedchain.api.source import Source
+from fedchain.api.source import Place, Source
 from fedchain.api.status import Column, Status, condition_column
 
 MAX_CLASSES = 1000
 MAX_HOSPITALS = 100_000
 Scheme = Literal["BFV", "CKKS", "None"]
-ModelName = Literal["ecg", "cnn", "linear", "mlp"]
+BUILT_IN_MODELS = ["ecg", "cnn", "linear", "mlp"]
+STRATEGY_NAMES = [
+    "FedAvg",
+    "FedAvgM",
+    "FedOpt",
+    "FedYogi",
+    "FedProx",
+    "FedNova",
+    "SCAFFOLD",
+    "TrimmedMean",
+    "Median",
+    "MultiKrum",
+]
 Phase = Literal["Pending", "Running", "Suspended", "Succeeded", "Failed", "Cancelled"]
 ENDINGS = ("Succeeded", "Failed", "Cancelled")
 
 
 class ModelSpec(Model):
-    name: ModelName
-    """`ecg` and `cnn` read WFDB and Heartbeats; `linear` and `mlp` read every format."""
+    name: PlugInName
+    """`ecg`, `cnn`, `linear` or `mlp`; an installed model of your own; or one of timm's, such as `resnet50`."""
+    train: Literal["Head", "LastBlocks", "All"] | None = None
+    """How much of a timm model learns. Default: Head."""
+    blocks: Annotated[int, Field(ge=1, le=1000)] | None = None
+    """How many stages `LastBlocks` trains. Default: 1."""
+    weights: Place | None = None
+    """A folder with a timm model's `model.safetensors`. Default: the coordinator downloads it from Hugging Face."""
+    image_size: Annotated[int, Field(ge=16, le=2048)] | None = None
+    """Pictures are resized to squares of this side. Default: 64 for the built-in models, and otherwise 224."""
+    start_from: Name | None = None
+    """The name or UID of an earlier task of the consortium, with the same model, whose result this one starts from."""
+
+    rules = (
+        Rule(
+            f"!(self.name in {BUILT_IN_MODELS}) || !(has(self.train) || has(self.weights))",
+            "train and weights apply only to timm's models",
+        ),
+        Rule("!has(self.blocks) || (has(self.train) && self.train == 'LastBlocks')", "blocks needs train: LastBlocks"),
+        Rule("!(has(self.weights) && has(self.startFrom))", "set either weights or startFrom"),
+    )
+
+    @property
+    def side(self) -> int:
+        return self.image_size or (64 if self.name in BUILT_IN_MODELS else 224)
+
+    def is_like(self, other: "ModelSpec") -> bool:
+        """Whether the weights of one fit the other."""
+        ours, theirs = ((each.name, each.train or "Head", each.blocks or 1, each.side) for each in (self, other))
+        return ours == theirs
 
 
 class Training(Model):
@@ -57,9 +97,8 @@ _STRATEGY_FIELDS = {
 
 
 class StrategySpec(Model):
-    name: Literal[
-        "FedAvg", "FedAvgM", "FedOpt", "FedYogi", "FedProx", "FedNova", "SCAFFOLD", "TrimmedMean", "Median", "MultiKrum"
-    ] = "FedAvgM"
+    name: PlugInName = "FedAvgM"
+    """One of those in the page on training, or an installed strategy, whose name has a dot."""
     momentum: Annotated[float, Field(ge=0, lt=1)] | None = None
     """FedAvgM's share of the last round's movement that is kept. Default: 0.7."""
     optimizer: Literal["Adam", "Adagrad"] | None = None
@@ -79,9 +118,12 @@ class StrategySpec(Model):
     faulty: Annotated[int, Field(ge=0, le=MAX_HOSPITALS)] | None = None
     """How many of n updates MultiKrum leaves out. Default, and at most: (n - 3) / 2."""
 
-    rules = tuple(
-        Rule(f"self.name in {names} || !has(self.{field})", f"{field} applies only to {' and '.join(names)}")
-        for field, names in _STRATEGY_FIELDS.items()
+    rules = (
+        built_in_or_own("name", STRATEGY_NAMES),
+        *(
+            Rule(f"self.name in {names} || !has(self.{field})", f"{field} applies only to {' and '.join(names)}")
+            for field, names in _STRATEGY_FIELDS.items()
+        ),
     )
 
 
@@ -114,6 +156,9 @@ class Encryption(Model):
     @property
     def is_on(self) -> bool:
         return self.scheme != "None"
+
+    def reveals_no_more_than(self, earlier: "Encryption") -> bool:
+        return self.is_on and self.publisher_key in (None, earlier.publisher_key)
 
     @property
     def openable_by(self) -> str:
@@ -188,7 +233,7 @@ class TaskSpec(Model):
     screening: Screening = Screening()
     model: ModelSpec
     classes: Annotated[list[Text], Field(min_length=2, max_length=MAX_CLASSES)] | None = None
-    """A Table's classes. Default: those in the evaluation data. Quote `"N"`, `"No"` and numbers."""
+    """Those of a Table or of pictures. Default: those in the evaluation data. Quote `"N"`, `"No"` and numbers."""
     rounds: int = Field(default=40, ge=1, le=100_000)
     target_accuracy: Annotated[float, Field(gt=0, le=1)] | None = None
     """Ends the task, as a success, after the first round that reaches it on the validation set."""
@@ -243,6 +288,11 @@ class TaskSpec(Model):
         ),
         Rule("self.privacy.enabled || !has(self.training.clipNorm)", "training.clipNorm applies only with privacy"),
     )
+
+    def publications(self) -> dict[str, Place]:
+        """What the publisher reads and gives to the coordinator, by its use."""
+        weights = {"weights": self.model.weights} if self.model.weights else {}
+        return {**(self.evaluation.sources() if self.evaluation else {}), **weights}
 
     def needed_to_start(self, selected: int) -> int:
         return max(self.min_hospitals or selected, self.needed_in_a_round(selected))

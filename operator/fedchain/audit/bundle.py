@@ -8,7 +8,8 @@ from typing import Literal
 from pydantic import ValidationError
 
 from fedchain.aggregation.checkpoint import Checkpoint
-from fedchain.audit.history import History
+from fedchain.api.task import BUILT_IN_MODELS
+from fedchain.audit.history import History, spec_of
 from fedchain.audit.result import Result
 from fedchain.durable import write_file
 from fedchain.errors import FedChainError
@@ -21,12 +22,13 @@ from fedchain_chaincode.signatures import sign
 
 RESULT_FILE = "result.json"
 MODEL_FILE = "model.safetensors"
+FROZEN_FILE = "frozen.safetensors"
 AUDIT_FOLDER = "audit"
 HISTORY_FILE = f"{AUDIT_FOLDER}/ledger.json"
 CHECKPOINT_FILE = f"{AUDIT_FOLDER}/checkpoint"
 SEAL_FILE = f"{AUDIT_FOLDER}/seal.json"
 # In the order in which they are written: the result says whose the rest is.
-FILES = (RESULT_FILE, MODEL_FILE, HISTORY_FILE, CHECKPOINT_FILE, SEAL_FILE)
+FILES = (RESULT_FILE, FROZEN_FILE, MODEL_FILE, HISTORY_FILE, CHECKPOINT_FILE, SEAL_FILE)
 
 
 class Sealed(Record):
@@ -44,6 +46,11 @@ class Seal(Record):
     authority: str
     certificate: str
     signature: Hex
+
+
+def _frozen(task: Task, store: Store) -> dict[str, bytes]:
+    cid = Checkpoint.unpack(store.get(task.initial_checkpoint).read()).card.frozen
+    return {FROZEN_FILE: store.get(cid).read()} if cid else {}
 
 
 async def gather(task: Task, ledger: Ledger, store: Store, coordinator: Credentials) -> dict[str, bytes]:
@@ -65,6 +72,8 @@ async def gather(task: Task, ledger: Ledger, store: Store, coordinator: Credenti
     files = {RESULT_FILE: Result.of(history).model_dump_json(indent=1).encode() + b"\n"}
     if standing.committed and not task.min_group:
         files[MODEL_FILE] = Checkpoint.unpack(content).export()
+    if standing.committed and spec_of(task).model.name not in BUILT_IN_MODELS:
+        files |= await asyncio.to_thread(_frozen, task, store)
     if history.settlement or task.min_group:
         files |= {
             HISTORY_FILE: history.model_dump_json(indent=1, exclude_none=True).encode() + b"\n",

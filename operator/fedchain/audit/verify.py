@@ -178,6 +178,10 @@ class Audit:
             digests[bundle.MODEL_FILE] = hashlib.sha256(self.read(bundle.MODEL_FILE)).hexdigest()
         for what, digest in digests.items():
             require(digest == standing.model, f"{what} is not the model that the ledger names")
+        if bundle.MODEL_FILE in digests and (
+            cid := Checkpoint.from_export(self.read(bundle.MODEL_FILE), "").card.frozen
+        ):
+            require(cid_of(Blob(self.read(bundle.FROZEN_FILE))) == cid, f"{bundle.FROZEN_FILE} is not the model's")
         if not standing.model:
             return "no round was committed"
         return f"SHA-256 {standing.model}" + (

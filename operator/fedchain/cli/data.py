@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from fedchain.errors import listing
+
 if TYPE_CHECKING:
     from fedchain.api.source import Source
     from fedchain.data.split import HoldOut
@@ -17,59 +19,88 @@ _SHARE = click.FloatRange(0, 1, max_open=True)
 _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
+_USUAL = {"Table": ("table", "linear"), "Images": ("images", "cnn"), "DICOM": ("images", "cnn")}
+_SOURCE_OPTIONS = {
+    "label": ("COLUMN", "The column of classes, in a Table or in --labels."),
+    "patient": ("COLUMN", "The column that says whose row it is."),
+    "patient-pattern": ("REGEX", "Finds the patient in a file's path."),
+    "labels": ("FILE", "A table of the pictures' classes, relative to PATH.  [default: their folders]"),
+    "file": ("COLUMN", "The column of --labels that names a picture.  [default: the first]"),
+    "columns": ("A,B,...", "The names of all the columns of a Table that has no header."),
+}
+_REPEATED_OPTIONS = {
+    "ignore": ("COLUMN", "A column to leave out."),
+    "categories": ("COLUMN", "A column of categories, even if they are numbers."),
+    "leads": ("NAME", "A WFDB lead that may be read, best first."),
+    "missing": ("COLUMN=VALUE", "One more value that means missing; * is every column."),
+    "relabel": ("LABEL=CLASS", "The class that a label stands for."),
+}
+
+
 def _with_source(command: Callable[..., None]) -> Callable[..., None]:
-    @click.argument("path")
-    @click.option(
-        "--format",
-        "data_format",
-        required=True,
-        type=click.Choice(["WFDB", "Heartbeats", "Table"], case_sensitive=False),
-        metavar="WFDB|Heartbeats|Table",
-    )
-    @click.option("--label", metavar="COLUMN", help="A Table's column of classes.")
-    @click.option("--patient", metavar="COLUMN", help="A Table's column that says whose row it is.")
-    @click.option("--ignore", metavar="COLUMN", multiple=True, help="A Table's column to leave out; may be repeated.")
     @wraps(command)
-    def with_source(
-        path: str, data_format: str, label: str | None, patient: str | None, ignore: tuple[str, ...], **rest: Any
-    ) -> None:
-        from fedchain.api.source import Source
+    def with_source(path: str, data_format: str, **rest: Any) -> None:
+        from pydantic.alias_generators import to_camel
+
+        from fedchain.api.source import FORMATS, Source
         from fedchain.api.validation import checked
 
+        keys = [name.replace("-", "_") for name in _SOURCE_OPTIONS | _REPEATED_OPTIONS]
         fields = {
-            "format": data_format,
-            "path": path,
-            "label": label,
-            "patient": patient,
-            "ignore": list(ignore) or None,
+            to_camel(key): list(given) if isinstance(given, tuple) else given
+            for key in keys
+            if (given := rest.pop(key))
         }
-        command(checked(Source, fields), **rest)
+        if "columns" in fields:
+            fields["columns"] = [name.strip() for name in str(fields["columns"]).split(",")]
+        for name in fields.keys() & {"missing", "relabel"}:
+            if not all("=" in each for each in fields[name]):
+                raise click.BadParameter(f"give {_REPEATED_OPTIONS[name][0]}", param_hint=f"--{name}")
+            fields[name] = dict(each.rsplit("=", 1) for each in fields[name])
+        data_format = next((each for each in FORMATS if each.lower() == data_format.lower()), data_format)
+        command(checked(Source, {"format": data_format, "path": path, **fields}), **rest)
 
-    return with_source
+    for name, (metavar, words) in reversed((_SOURCE_OPTIONS | _REPEATED_OPTIONS).items()):
+        is_repeated = name in _REPEATED_OPTIONS
+        with_source = click.option(
+            f"--{name}", metavar=metavar, multiple=is_repeated, help=words + " May be repeated." * is_repeated
+        )(with_source)
+    kinds = "WFDB|Heartbeats|Table|Images|DICOM"
+    return click.argument("path")(click.option("--format", "data_format", required=True, metavar=kinds)(with_source))
 
 
 @click.command()
 @_with_source
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@click.option("--json", "as_json", is_flag=True, help="Print JSON, which lists all that is skipped.")
 def inspect(source: "Source", as_json: bool) -> None:
-    """Read a dataset as a hospital would, and say what it holds. Nothing leaves this machine."""
+    """Read a dataset as a hospital would, and say what it holds and what is skipped. Nothing leaves this machine."""
     import numpy as np
 
+    from fedchain.cli.output import print_skipped, shown
     from fedchain.data.formats import read
 
     examples = read(Path(source.path), source)
     counts = np.bincount(examples.labels, minlength=len(examples.schema.classes)).tolist()
-    classes = dict(zip(examples.schema.classes, counts, strict=True))
+    classes, columns = dict(zip(examples.schema.classes, counts, strict=True)), examples.schema.columns
+    categories = {name: list(words) for name, words in examples.words.items()}
     if as_json:
-        found = {"examples": len(examples), "patients": examples.patients, "classes": classes}
-        click.echo(json.dumps(found | examples.layout.plain()))
+        found = {"examples": len(examples), "patients": examples.patients, "classes": classes, "format": source.format}
+        table = {"columns": columns, "categories": categories, "missing": examples.missing}
+        click.echo(json.dumps(found | table | {"skipped": examples.skipped, "notes": examples.notes}))
         return
     note = "" if examples.names_patients else " (none is named, so each record counts as one)"
     click.echo(f"{len(examples):,} examples from {examples.patients:,} patients{note}")
     for name, count in classes.items():
-        click.echo(f"  {name:<{max(map(len, classes))}}  {count:>9,}")
-    if examples.schema.columns:
-        click.echo(f"Input columns: {', '.join(examples.schema.columns)}")
+        click.echo(shown(f"  {name:<{max(map(len, classes))}}  {count:>9,}"))
+    if columns:
+        click.echo("Input columns:")
+    for name in columns:
+        kind = listing(categories[name], " | ") if name in categories else "numbers"
+        gaps = f"; {examples.missing[name]:,} missing" if name in examples.missing else ""
+        click.echo(shown(f"  {name}: {kind}{gaps}"))
+    for line in examples.notes:
+        click.echo(shown(f"Note: {line}"))
+    print_skipped(examples.skipped)
 
 
 def _sizes(_: click.Context, __: click.Parameter, text: str | None) -> list[float] | None:
@@ -105,8 +136,8 @@ def _sizes(_: click.Context, __: click.Parameter, text: str | None) -> list[floa
     help="Hold out whole patients, single examples, or MIT-BIH's DS2 records (training on DS1).",
 )
 @click.option("--seed", default=0, type=click.IntRange(0))
-@click.option("--name", help="Of the dataset and the task.  [default: ecg or table]")
-@click.option("--model", help="[default: ecg, or linear for a Table]")
+@click.option("--name", help="Of the dataset and the task.  [default: ecg, table or images]")
+@click.option("--model", help="[default: ecg, linear for a Table, or cnn for pictures]")
 @click.option("--rounds", default=40)
 @click.option("--epsilon", default=1.0)
 @click.option("--unit", type=click.Choice(["Patient", "Example"]), help="[default: Patient, or Example for WFDB]")
@@ -144,6 +175,7 @@ def split(
     embedded: bool,
 ) -> None:
     """Deal a public dataset to trial hospitals, and write manifests that train on it."""
+    from fedchain.cli.output import print_skipped
     from fedchain.data.formats import read
     from fedchain.data.split import Dealing, deal
     from fedchain.data.trial import MANIFEST, Trial, write_trial
@@ -152,11 +184,11 @@ def split(
     if hospitals not in (None, len(sizes)):
         raise click.UsageError(f"--sizes names {len(sizes)} hospitals, and --hospitals {hospitals}")
     hospitals = len(sizes)
-    is_table = source.format == "Table"
+    usual_name, usual_model = _USUAL.get(source.format, ("ecg", "ecg"))
     # A few dozen long records are too few patients to learn from under a guarantee per patient.
     privacy = {"epsilon": epsilon, "delta": 1e-5, "unit": unit or ("Example" if source.format == "WFDB" else "Patient")}
     task: dict[str, Any] = {
-        "model": {"name": model or ("linear" if is_table else "ecg")},
+        "model": {"name": model or usual_model},
         "rounds": rounds,
         "privacy": privacy,
     }
@@ -165,8 +197,9 @@ def split(
     encryption |= {"minGroup": 2} if hospitals == 2 and scheme != "None" else {}
     task["encryption"] = encryption | ({"publisherKey": publisher_key} if publisher_key else {})
     examples = read(Path(source.path), source)
+    print_skipped(examples.skipped, err=True)
     dealt = deal(examples, Dealing(sizes, unit_dealt == "examples", skew), validation, test, hold_out, seed)
-    write_trial(out, Trial(name or ("table" if is_table else "ecg"), zones, task, embedded), examples, dealt, source)
+    write_trial(out, Trial(name or usual_name, zones, task, embedded), examples, dealt, source)
     click.echo(
         f"Dealt {sum(map(len, dealt.hospitals)):,} examples to {hospitals} hospitals, and kept "
         f"{len(dealt.validation):,} for validation and {len(dealt.test):,} for the test.\nManifests: {out / MANIFEST}"

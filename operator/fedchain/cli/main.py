@@ -9,7 +9,7 @@ from fedchain.cli.chaincode import chaincode
 from fedchain.cli.data import fetch, inspect, split
 from fedchain.cli.download import download
 from fedchain.cli.keys import keygen, unseal
-from fedchain.cli.predict import predict
+from fedchain.cli.predict import export, predict
 from fedchain.cli.privacy import cluster_privacy, local_privacy
 from fedchain.cli.run import run
 from fedchain.cli.serve import serve
@@ -37,7 +37,7 @@ def _program(name: str, commands: list[click.Command], data_commands: list[click
     data = click.Group("data", [fetch, inspect, split, *data_commands], help="Look at, fetch and deal out datasets.")
     program = _Program(
         name,
-        [*commands, keygen, unseal, predict, data],
+        [*commands, keygen, unseal, predict, export, data],
         help="Hospitals train one diagnostic model without sharing patient data.",
         context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
     )

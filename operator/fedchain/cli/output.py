@@ -3,11 +3,13 @@
 import csv
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import click
 from pydantic import BaseModel
+
+from fedchain.errors import listing
 
 
 def _as_text(cell: Any) -> Any:
@@ -20,8 +22,16 @@ def _as_text(cell: Any) -> Any:
 def print_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
     with open(sys.stdout.fileno(), "w", encoding="utf-8", newline="", closefd=False) as output:
         writer = csv.writer(output, lineterminator="\n")
-        writer.writerow(header)
+        writer.writerow(map(_as_text, header))
         writer.writerows(map(_as_text, row) for row in rows)
+
+
+def print_skipped(skipped: Mapping[str, str], err: bool = False) -> None:
+    by_reason: dict[str, list[str]] = {}
+    for what, why in skipped.items():
+        by_reason.setdefault(why, []).append(what)
+    for why, names in by_reason.items():
+        click.echo(shown(f"Skipped ({why}): {listing(names, '; ', 5)}"), err=err)
 
 
 def print_rows(header: Sequence[str], rows: list[dict[str, Any]], form: str) -> None:
@@ -30,7 +40,7 @@ def print_rows(header: Sequence[str], rows: list[dict[str, Any]], form: str) -> 
     elif form == "csv":
         print_csv(header, ([row[name] for name in header] for row in rows))
     else:
-        lines = [[name.upper() for name in header], *([_shown(row[name]) for name in header] for row in rows)]
+        lines = [[name.upper() for name in header], *([shown(row[name]) for name in header] for row in rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
         click.echo("\n".join("   ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
 
@@ -40,10 +50,10 @@ def print_models(kind: type[BaseModel], rows: Sequence[BaseModel], form: str, be
     header, plain = [str(field.alias) for field in kind.model_fields.values()], [each.model_dump() for each in rows]
     print_rows([name for name in header if name != below or form != "table"], plain, form)
     if form == "table":
-        for line in dict.fromkeys(f"{row[header[0]]}: {_shown(row[below])}" for row in plain if row[below]):
+        for line in dict.fromkeys(f"{row[header[0]]}: {shown(row[below])}" for row in plain if row[below]):
             click.echo(line)
 
 
-def _shown(cell: Any) -> str:
+def shown(cell: Any) -> str:
     text = f"{cell:.4g}" if isinstance(cell, float) else "-" if cell is None or cell == "" else str(cell)
     return "".join(each if each.isprintable() else " " for each in text)

@@ -1,26 +1,81 @@
-"""`fedchain predict`."""
+"""`fedchain predict` and `fedchain export`."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
+from fedchain.errors import FedChainError, listing
 
-@click.command()
-@click.argument("folder", metavar="DIR", type=click.Path(exists=True, path_type=Path))
-@click.argument("path", type=click.Path(path_type=Path))
-def predict(folder: Path, path: Path) -> None:
-    """Classify the data at PATH with the model in DIR, as CSV."""
-    from fedchain.aggregation.checkpoint import Checkpoint
-    from fedchain.audit.bundle import MODEL_FILE
-    from fedchain.cli.output import print_csv
-    from fedchain.data.formats import read_inputs
+if TYPE_CHECKING:
+    from fedchain.aggregation.checkpoint import Card
     from fedchain.learning.network import Network
+
+_MODEL = click.argument("folder", metavar="DIR", type=click.Path(exists=True, path_type=Path))
+_CHECKED_EXAMPLES = 256
+
+
+def load_model(folder: Path) -> tuple["Card", "Network"]:
+    from fedchain.aggregation.checkpoint import Checkpoint
+    from fedchain.audit.bundle import FROZEN_FILE, MODEL_FILE
+    from fedchain.blob import Blob
+    from fedchain.learning.catalogue import require_fit
+    from fedchain.learning.frozen import Frozen
+    from fedchain.learning.network import Network
+    from fedchain.store.cid import cid_of
 
     file = folder / MODEL_FILE if folder.is_dir() else folder
     checkpoint = Checkpoint.from_export(file.read_bytes(), str(file))
-    examples = read_inputs(path, checkpoint.card.data)
-    network = Network(checkpoint.card)
+    card, beside = checkpoint.card, file.with_name(FROZEN_FILE)
+    require_fit(card.model, card.data.format)
+    frozen = Blob.open(beside) if card.frozen and beside.exists() else None
+    if card.frozen != (frozen and cid_of(frozen)):
+        raise FedChainError(f"{beside} is missing or is another model's; it holds the weights that did not train")
+    network = Network(card, Frozen(frozen))
     network.load(checkpoint.weights)
-    predictions = [checkpoint.card.data.classes[number] for number in network.predict(examples.inputs).tolist()]
-    columns = [*(values.tolist() for values in examples.origin.values()), predictions]
-    print_csv([*examples.origin, "prediction"], zip(*columns, strict=True))
+    return card, network
+
+
+@click.command()
+@_MODEL
+@click.argument("path", type=click.Path(path_type=Path))
+def predict(folder: Path, path: Path) -> None:
+    """Classify the data at PATH with the model in DIR, as CSV with each class's probability."""
+    from fedchain.cli.output import print_csv, print_skipped
+    from fedchain.data.formats import read_inputs
+    from fedchain.data.rows import spans
+
+    card, network = load_model(folder)
+    examples, classes = read_inputs(path, card.data), card.data.classes
+    print_skipped(examples.skipped, err=True)
+    for name, words in examples.words.items():
+        known = set(card.vocabulary.get(name, words).values())
+        if strange := [repr(word) for word, code in words.items() if code not in known]:
+            click.echo(f"In the column {name!r}, the validation set did not have {listing(strange)}.", err=True)
+    chances = network.probabilities(examples.inputs)
+
+    def columns(span: slice) -> list[list[object]]:
+        origin = (values[span].tolist() for values in examples.origin.values())
+        chosen = [classes[number] for number in chances[span].argmax(1).tolist()]
+        return [*origin, [*chosen], *chances[span].T.astype(float).round(6).tolist()]
+
+    header = [*examples.origin, "prediction", *(f"p({name})" for name in classes)]
+    print_csv(header, (row for span in spans(len(examples), 1 << 16) for row in zip(*columns(span), strict=True)))
+
+
+@click.command()
+@_MODEL
+@click.option("--out", type=click.Path(dir_okay=False, path_type=Path), help="[default: model.onnx, beside the model]")
+@click.option("--check", type=click.Path(path_type=Path), help="Data to check it on.  [default: made-up inputs]")
+def export(folder: Path, out: Path | None, check: Path | None) -> None:
+    """Write the model in DIR as ONNX, once onnxruntime has given the same probabilities with it."""
+    from fedchain.data.formats import read_inputs
+    from fedchain.durable import write_file
+    from fedchain.learning.exporting import exported, made_up
+
+    card, network = load_model(folder)
+    inputs = read_inputs(check, card.data).inputs if check else made_up(card)
+    samples = inputs[:: len(inputs) // (_CHECKED_EXAMPLES // (16 if card.data.side else 1)) + 1]
+    content, difference = exported(network, card, samples)
+    write_file(out := out or (folder if folder.is_dir() else folder.parent) / "model.onnx", content)
+    click.echo(f"Wrote {out}. On {len(samples)} examples, no probability differs by more than {difference:.1g}.")

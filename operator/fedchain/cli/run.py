@@ -17,8 +17,15 @@ from fedchain.cli.options import MANIFESTS, STATE, TASK
 )
 @STATE
 @TASK
+@click.option(
+    "--earlier",
+    type=click.Path(file_okay=False, path_type=Path),
+    help="The --out of the task that model.startFrom names.",
+)
 @click.option("--cancel", is_flag=True, help="End the stopped task in --out, and pay for the rounds that it committed.")
-def run(manifest: tuple[Path, ...], out: Path, state: Path, task_name: str | None, cancel: bool) -> None:
+def run(
+    manifest: tuple[Path, ...], out: Path, state: Path, task_name: str | None, earlier: Path | None, cancel: bool
+) -> None:
     """Train on this machine, with every part in a process of its own."""
     from fedchain.local.processes import warm_up
 
@@ -34,7 +41,9 @@ def run(manifest: tuple[Path, ...], out: Path, state: Path, task_name: str | Non
 
     manifests = load(manifest)
     task = manifests.choose_task(task_name)
-    local = LocalRun(manifests, task, RunFolder(out), state, ProgressLines(task.spec.rounds))
+    local = LocalRun(
+        manifests, task, RunFolder(out), state, ProgressLines(task.spec.rounds), RunFolder(earlier) if earlier else None
+    )
     result, trained = asyncio.run(local.run(cancel))
     if not trained and not cancel:
         click.echo(

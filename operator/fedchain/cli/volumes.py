@@ -13,7 +13,7 @@ from fedchain.api.consortium import ConsortiumSpec
 from fedchain.api.hospital import HospitalSpec
 from fedchain.api.manifests import Manifests
 from fedchain.api.resource import Resource
-from fedchain.api.source import Source
+from fedchain.api.source import Place
 from fedchain.api.workload import Storage
 from fedchain.cli.kubectl import Kubectl
 from fedchain.cli.visit import operator_settings, visiting
@@ -37,7 +37,7 @@ def _claims(kubectl: Kubectl, manifests: Manifests, only: Collection[str]) -> li
     claims: dict[str, _Claim] = {}
 
     def add(
-        name: str, owner: Resource, source: Source, placement: HospitalSpec | ConsortiumSpec, labels: dict[str, str]
+        name: str, owner: Resource, source: Place, placement: HospitalSpec | ConsortiumSpec, labels: dict[str, str]
     ) -> None:
         here, there = manifests.locate(owner, source), names.data_path(name, source)
         if not here.exists():
@@ -59,7 +59,7 @@ def _claims(kubectl: Kubectl, manifests: Manifests, only: Collection[str]) -> li
                 click.echo(f"{name}: {dataset.name} is private, and is not uploaded", err=True)
     for task in () if only else manifests.trainingtasks.values():
         consortium = manifests.consortia.get(task.spec.consortium)
-        for source in task.spec.evaluation.sources().values() if task.spec.evaluation else ():
+        for source in task.spec.publications().values():
             add(
                 names.evaluation_claim(task.spec.consortium, source),
                 task,

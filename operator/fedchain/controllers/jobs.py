@@ -19,7 +19,7 @@ def evaluation_name(task: TrainingTask) -> str:
 
 
 def evaluation_claims(task: TrainingTask) -> dict[str, str]:
-    sources = task.spec.evaluation.sources() if task.spec.evaluation else {}
+    sources = task.spec.publications()
     return {use: names.evaluation_claim(task.spec.consortium, source) for use, source in sources.items()}
 
 
@@ -61,15 +61,16 @@ def training_job(task: TrainingTask, hospital: HospitalClient, snapshot: Snapsho
 
 
 def evaluation_job(task: TrainingTask, snapshot: Snapshot) -> Object | None:
-    secret, evaluation = names.child("publisher", task.spec.consortium), task.spec.evaluation
-    if not evaluation or not (credentials := _issued(snapshot, task, secret)):
+    secret = names.child("publisher", task.spec.consortium)
+    if not (credentials := _issued(snapshot, task, secret)):
         return None
     claims = evaluation_claims(task)
     settings = PublisherSettings(
         coordinator=names.address(names.child("coordinator", task.spec.consortium), snapshot.namespace),
         task=task.metadata.uid,
-        evaluation=evaluation,
-        paths={use: names.data_path(claims[use], source) for use, source in evaluation.sources().items()},
+        evaluation=task.spec.evaluation,
+        model=task.spec.model,
+        paths={use: names.data_path(claims[use], source) for use, source in task.spec.publications().items()},
     )
     pod = pods.part(
         evaluation_name(task),

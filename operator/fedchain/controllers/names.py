@@ -4,7 +4,7 @@ import hashlib
 import posixpath
 from pathlib import Path
 
-from fedchain.api.source import Source
+from fedchain.api.source import Place
 from fedchain.federation.parts import PORT
 
 MANAGED = {"app.kubernetes.io/managed-by": "fedchain"}
@@ -40,11 +40,11 @@ def address(service: str, namespace: str) -> str:
     return f"{host(service, namespace)}:{PORT}"
 
 
-def dataset_claim(hospital: str, source: Source) -> str:
+def dataset_claim(hospital: str, source: Place) -> str:
     return source.claim_name or f"data-{hospital}"
 
 
-def evaluation_claim(consortium: str, source: Source) -> str:
+def evaluation_claim(consortium: str, source: Place) -> str:
     return source.claim_name or f"evaluation-{consortium}"
 
 
@@ -52,6 +52,6 @@ def data_mount(claim: str) -> Path:
     return _DATA / claim
 
 
-def data_path(claim: str, source: Source) -> Path:
+def data_path(claim: str, source: Place) -> Path:
     """The claim is the root, so neither `/` nor `..` leads out of it."""
     return data_mount(claim) / posixpath.normpath(f"/{source.path}").lstrip("/")

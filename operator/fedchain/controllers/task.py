@@ -47,7 +47,7 @@ def plan(task: TrainingTask, snapshot: Snapshot) -> Plan:
     hospitals = snapshot.resources.selected(task)
     made = [jobs.training_job(task, hospital, snapshot) for hospital in hospitals]
     wanted = {jobs.training_name(task, hospital) for hospital in hospitals}
-    if task.spec.evaluation:
+    if task.spec.publications():
         made.append(None if started else jobs.evaluation_job(task, snapshot))
         wanted.add(jobs.evaluation_name(task))
     unwanted = [job for job in existing if job["metadata"]["name"] not in wanted]
@@ -150,7 +150,7 @@ def _member_cause(task: TrainingTask, hospital: HospitalClient, snapshot: Snapsh
 
 
 def _evaluation_cause(task: TrainingTask, snapshot: Snapshot) -> Finding | None:
-    if not task.spec.evaluation:
+    if not task.spec.publications():
         return None
     claims = (data_claim_cause(snapshot, claim) for claim in jobs.evaluation_claims(task).values())
     return worst(*claims, workload_cause(snapshot, "Job", jobs.evaluation_name(task)))

@@ -1,29 +1,70 @@
-"""A dataset in memory, as every reader returns it."""
+"""A dataset, as every reader returns it."""
 
 import hashlib
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from fedchain import tensors
+from fedchain.api.base import Model
+from fedchain.data.naming import Labels, numbered
+from fedchain.data.rows import Lazy, Rows, blocks
 from fedchain.data.schema import NO_CLASS, Layout, Schema, name_key
 from fedchain.errors import DataError
 from fedchain.tensors import Array
 
 
+class _Description(Model):
+    data: Schema
+    words: dict[str, dict[str, float]]
+
+
 @dataclass(frozen=True)
 class Examples:
     schema: Schema
-    inputs: Array
-    """float32, one row an example."""
+    inputs: Rows
+    """For each example, a row of float32 or a square of RGB bytes."""
     labels: Array
     """Indexes into the schema's classes, or NO_CLASS; empty when read without labels."""
     records: Array
-    """For each example, the number of its patient or, where none is named, of its row or WFDB record."""
+    """For each example, the number of its patient or, where none is named, of its row or file."""
     names_patients: bool = False
+    words: dict[str, dict[str, float]] = field(default_factory=dict)
+    """In each of a Table's columns of categories, what stands for each."""
+    missing: dict[str, int] = field(default_factory=dict)
+    """How many cells of a column."""
     origin: dict[str, Array] = field(default_factory=dict)
     """Columns that tell a reader of predictions which example is which."""
+    files: Sequence[Path] = ()
+    """For each example, where there are many."""
+    skipped: dict[str, str] = field(default_factory=dict)
+    """What was not read, and why. Like the notes, it never leaves the hospital."""
+    notes: Sequence[str] = ()
+
+    @classmethod
+    def of(
+        cls,
+        inputs: Array,
+        labels: Sequence[str] = (),
+        patients: Sequence[str] | None = None,
+        columns: Sequence[str] | None = None,
+    ) -> Self:
+        """For a reader of your own: rows of numbers, with NaN for a missing one, or pictures as RGB bytes."""
+        if inputs.ndim == 2:
+            names = list(columns or (f"x{number}" for number in range(inputs.shape[1])))
+            layout, inputs = Layout(format="Table", columns=names), inputs.astype(np.float32)
+        else:
+            layout = Layout(format="Images", side=inputs.shape[1])
+        if inputs.shape[1:] != layout.shape or inputs.dtype != (np.uint8 if layout.side else np.float32):
+            raise DataError("a reader must give a number for each column, or square pictures of RGB bytes")
+        if {len(labels) or len(inputs), len(inputs if patients is None else patients)} != {len(inputs)}:
+            raise DataError("a reader must give one label and one patient for each example")
+        numbers, classes = Labels.of(labels)
+        records = np.arange(len(inputs)) if patients is None else numbered(patients)
+        return cls(layout.with_classes(classes), inputs, numbers, records, patients is not None)
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -34,35 +75,55 @@ class Examples:
 
     @property
     def layout(self) -> Layout:
-        return Layout(format=self.schema.format, columns=self.schema.columns)
+        return Layout(**{name: getattr(self.schema, name) for name in Layout.model_fields})
 
     def digest(self) -> str:
-        digest = hashlib.sha256(self.schema.model_dump_json().encode())
-        for array in (self.inputs, self.labels, self.records):
-            digest.update(np.ascontiguousarray(array).data)
+        known = isinstance(self.inputs, Lazy) and self.inputs.fingerprint
+        digest = hashlib.sha256(self.schema.model_dump_json().encode() + (known or b""))
+        for rows in (self.labels, self.records, *([] if known else [self.inputs])):
+            for block in blocks(rows):
+                digest.update(np.ascontiguousarray(block).data)
         return digest.hexdigest()
+
+    def _with_schema(self, **changes: object) -> Self:
+        return replace(
+            self, schema=Schema(**{name: getattr(self.schema, name) for name in Schema.model_fields} | changes)
+        )
 
     def with_classes(self, classes: list[str], skip_strangers: bool = False) -> Self:
         """Number the labels as the task does. A class with no example here is normal."""
-        renumber = np.array(self.schema.class_numbers(classes, skip_strangers=skip_strangers), np.int64)
-        labels = np.where(self.labels == NO_CLASS, NO_CLASS, renumber[self.labels])
-        return replace(self, schema=self.schema.model_copy(update={"classes": classes}), labels=labels)
+        renumber = np.array([*self.schema.class_numbers(classes, skip_strangers=skip_strangers), NO_CLASS], np.int64)
+        return replace(self._with_schema(classes=classes), labels=renumber[self.labels])
+
+    def with_categories(self, categories: Collection[str]) -> Self:
+        """Take the task's word for which columns hold categories. A column that is empty here can be either."""
+        own, wanted = set(map(name_key, self.schema.categories)), set(map(name_key, categories))
+        for name in self.schema.columns:
+            if (name_key(name) in own) == (name_key(name) in wanted) or self.missing.get(name) == len(self):
+                continue
+            if name_key(name) in own:
+                advice = "if the task has no evaluation data, list it under categories"
+                raise DataError(f"column {name!r} holds categories, where the task has numbers; {advice}")
+            raise DataError(f"column {name!r} holds numbers, where the task has categories: list it under categories")
+        return self._with_schema(categories=[name for name in self.schema.columns if name_key(name) in wanted])
 
     def conformed(self, schema: Schema) -> Self:
         """Order the columns and number the classes as a model expects."""
-        if difference := self.schema.difference(schema):
+        if difference := self.with_categories(schema.categories).schema.difference(schema):
             raise DataError(f"the data does not fit the model: {difference}")
-        inputs = self.inputs
+        inputs = own = self.inputs
         if self.schema.columns != schema.columns:
             places = {name_key(name): place for place, name in enumerate(self.schema.columns)}
-            inputs = inputs[:, [places[name_key(name)] for name in schema.columns]]
+            order = [places[name_key(name)] for name in schema.columns]
+            inputs = Lazy(own.shape, lambda rows: own[rows][:, order]) if isinstance(own, Lazy) else own[:, order]
         return replace(self.with_classes(schema.classes), schema=schema, inputs=inputs)
 
     def pack(self) -> bytes:
-        """For the publisher's own data only."""
-        return tensors.pack({"inputs": self.inputs, "labels": self.labels}, self.schema)
+        """For the publisher's own data only. It names no file and no patient."""
+        arrays = {"inputs": self.inputs[:], "labels": self.labels}
+        return tensors.pack(arrays, _Description(data=self.schema, words=self.words))
 
     @classmethod
     def unpack(cls, content: bytes) -> Self:
-        arrays, schema = tensors.unpack(content, Schema, "the evaluation set")
-        return cls(schema, arrays["inputs"], arrays["labels"], np.arange(len(arrays["labels"])))
+        arrays, about = tensors.unpack(content, _Description, "the evaluation set")
+        return cls(about.data, arrays["inputs"], arrays["labels"], np.arange(len(arrays["labels"])), words=about.words)

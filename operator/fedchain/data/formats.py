@@ -2,33 +2,51 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from importlib import import_module
 from pathlib import Path
-from typing import Protocol, cast
+from typing import Any, Protocol, cast
 
-from fedchain.api.source import Format, Source
+from fedchain import plugins
+from fedchain.api.source import Source
+from fedchain.data.cache import Cache
 from fedchain.data.examples import Examples
 from fedchain.data.schema import Schema
-from fedchain.errors import DataError
+from fedchain.errors import DataError, FedChainError
 from fedchain.tensors import Array
 
 # Imported on use: each pulls in a large library.
-_MODULES: dict[Format, str] = {"WFDB": "wfdb_records", "Heartbeats": "heartbeats", "Table": "table"}
+_MODULES = {
+    "WFDB": "wfdb_records",
+    "Heartbeats": "heartbeats",
+    "Table": "table",
+    "Images": "pictures",
+    "DICOM": "pictures",
+}
+
+
+@dataclass(frozen=True)
+class Needs:
+    side: int = 32
+    """Of a picture, in pixels. The default is for looking at a dataset, with no model."""
+    cache: Cache = Cache()  # noqa: RUF009
 
 
 class Reader(Protocol):
     SUFFIX: str
 
-    def read(self, path: Path, source: Source) -> Examples: ...
+    def read(self, path: Path, source: Source, needs: Needs) -> Examples: ...
 
     def read_inputs(self, path: Path, schema: Schema) -> Examples:
         """What a model of this schema needs, whether or not there are labels."""
 
-    def write(self, examples: Examples, rows: Array, origin: Path, source: Source, target: Path) -> None:
-        """Save some rows of what was read from `origin`, in the same format."""
+    def write(self, examples: Examples, rows: Array, source: Source, target: Path) -> dict[str, Any]:
+        """Save some rows of what was read, in the same format. Returns the fields of a source that reads them."""
 
 
-def reader(data_format: Format) -> Reader:
+def reader(data_format: str) -> Reader:
+    if data_format not in _MODULES:
+        raise FedChainError(f"{data_format} is a reader of your own, and FedChain cannot write its format")
     return cast(Reader, import_module(f"fedchain.data.{_MODULES[data_format]}"))
 
 
@@ -45,11 +63,23 @@ def _naming(path: Path, shown: str) -> Iterator[None]:
         raise DataError(f"{shown}: {error.strerror or 'it cannot be read'}", str(error)) from None
 
 
-def read(path: Path, source: Source) -> Examples:
+def _by_own_reader(name: str, path: Path) -> Examples:
+    if not isinstance(examples := plugins.load("readers", name)(path), Examples):
+        raise DataError(f"the reader {name} must return Examples.of(...)")
+    return examples
+
+
+def read(path: Path, source: Source, needs: Needs = Needs()) -> Examples:
     with _naming(path, source.path):
-        return reader(source.format).read(path, source)
+        is_built_in = source.format in _MODULES
+        found = reader(source.format).read(path, source, needs) if is_built_in else _by_own_reader(source.format, path)
+        if len(found.labels) != len(found) or not len(found):
+            raise DataError("it holds no labelled examples")
+        return replace(found, schema=found.schema.model_copy(update={"reading": source.reading}))
 
 
 def read_inputs(path: Path, schema: Schema) -> Examples:
     with _naming(path, str(path)):
+        if schema.reading and schema.reading.format not in _MODULES:
+            return _by_own_reader(schema.reading.format, path).with_classes([], skip_strangers=True).conformed(schema)
         return reader(schema.format).read_inputs(path, schema)

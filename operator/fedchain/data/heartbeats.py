@@ -1,53 +1,85 @@
-"""The Heartbeats format: 187 samples and a class from 0 to 4 in each row."""
+"""The Heartbeats format: 187 samples and a class in each row."""
 
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from fedchain.api.source import Source
-from fedchain.data import delimited
+from fedchain.data import table
+from fedchain.data.cells import Values
 from fedchain.data.examples import Examples
-from fedchain.data.schema import ECG_CLASSES, Schema
+from fedchain.data.formats import Needs
+from fedchain.data.headers import Header
+from fedchain.data.rows import RowSpool, rows_in_a_block, spans
+from fedchain.data.schema import ECG_CLASSES, Schema, name_key
 from fedchain.data.schema import HEARTBEAT_SAMPLES as SAMPLES
-from fedchain.errors import DataError
+from fedchain.data.sheets import open_sheet
+from fedchain.errors import DataError, listing
 from fedchain.tensors import Array
 
 SUFFIX = ".csv"
 _SCHEMA = Schema(format="Heartbeats", classes=ECG_CLASSES)
+_CLASS_OF = {key: number for number, name in enumerate(ECG_CLASSES) for key in (str(number), name_key(name))}
 # More cells than any title has, and few enough that a first row cut short is not taken for one.
 _LEAST_CELLS = 10
 
 
-def _rows(path: Path, least: int) -> tuple[pd.DataFrame, Array]:
-    path = delimited.find_file(path)
-    first = delimited.first_row(path, lambda cells: len(list(filter(None, cells))) >= _LEAST_CELLS)
-    width = max(place for place, cell in enumerate(first.cells, 1) if cell) if first else 0
-    if not first or not least <= width <= SAMPLES + 1:
-        raise DataError(f"a row must have {SAMPLES} samples and a class", f"the first has {width or 'too few'} cells")
-    frame = delimited.read_cells(path, first, _is_header(first.cells[:SAMPLES]))
-    return frame, delimited.numbers(frame, {place: str(place + 1) for place in range(SAMPLES)})
-
-
-def _is_header(cells: list[str]) -> bool:
-    """Names, or the column numbers that pandas writes."""
+def _header(path: Path) -> Header:
+    """Columns that have no names get their numbers."""
+    if not (sheet := open_sheet(path, lambda cells: len(list(filter(None, cells))) >= _LEAST_CELLS)):
+        raise DataError(f"a row must have {SAMPLES} samples and a class", "the first has too few cells")
+    cells = sheet.first.cells
     values = pd.to_numeric(pd.Series(cells).str.replace(",", "."), errors="coerce")
-    return bool(values.isna().all() or (values.diff()[1:] == 1).all())
+    # Names, or the column numbers that pandas writes.
+    if values.isna().all() or (values.diff() == 1).sum() >= SAMPLES - 1:
+        return Header(sheet, [f"#{cell}" if cell.isdigit() else cell for cell in cells])
+    width = max(place for place, cell in enumerate(cells, 1) if cell)
+    return Header(sheet, [f"#{place + 1}" if place < width else "" for place in range(len(cells))], False)
 
 
-def read(path: Path, source: Source) -> Examples:
-    frame, inputs = _rows(path, SAMPLES + 1)
-    labels = delimited.numbers(frame, {SAMPLES: str(SAMPLES + 1)})[:, 0]
-    if (strange := ~np.isin(labels, range(len(ECG_CLASSES)))).any():
-        raise DataError("the last column must be a class from 0 to 4", f"line {frame.index[strange][0]}")
-    return Examples(_SCHEMA, inputs, labels.astype(np.int64), np.arange(len(inputs)))
+def _require_samples(count: int) -> None:
+    if count != SAMPLES:
+        advice = "; name any other column in patient or ignore" * (count > SAMPLES)
+        raise DataError(f"a row must have {SAMPLES} samples and a class{advice}", f"the first has {count} samples")
+
+
+def read(path: Path, source: Source, needs: Needs) -> Examples:
+    header = _header(path)
+    apart = header.having(others := [*filter(None, [source.label, source.patient]), *(source.ignore or ())]).named(
+        others
+    )
+    names = [name for place, name in enumerate(header.names) if name and place not in apart]
+    label = source.label or names.pop()
+    _require_samples(len(names))
+    examples, values = table.read_under(header, source, label, needs)
+    values.require_numbers()
+    if strange := [repr(name) for name in examples.schema.classes if name_key(name) not in _CLASS_OF]:
+        raise DataError(f"a label must be a class from 0 to 4, or one of {listing(ECG_CLASSES)}", listing(strange))
+    numbers = np.array([_CLASS_OF[name_key(name)] for name in examples.schema.classes])
+    return replace(examples, schema=_SCHEMA, labels=numbers[examples.labels])
 
 
 def read_inputs(path: Path, schema: Schema) -> Examples:
-    _, inputs = _rows(path, SAMPLES)
-    return Examples(_SCHEMA, inputs, np.empty(0, np.int64), np.arange(len(inputs)))
+    """The samples are the first columns or, where there are others, those with a number in their names."""
+    header, spool = _header(path), RowSpool(None)
+    names = list(filter(None, header.names))
+    names = [name for name in names if any(map(str.isdigit, name))] or names
+    _require_samples(len(names) - (len(names) == SAMPLES + 1))
+    values = Values(header.named(names[:SAMPLES]), (), {})
+    for frame in header.sheet.frames(header.is_in_file):
+        spool.add(values.read(frame))
+    values.require_numbers()
+    values.finish()
+    return Examples(_SCHEMA, inputs := spool.finish(), np.empty(0, np.int64), np.arange(len(inputs)))
 
 
-def write(examples: Examples, rows: Array, origin: Path, source: Source, target: Path) -> None:
-    table = np.column_stack([examples.inputs[rows], examples.labels[rows]])
-    np.savetxt(target, table, fmt="%.9g", delimiter=",")
+def write(examples: Examples, rows: Array, source: Source, target: Path) -> dict[str, Any]:
+    for span in spans(len(rows), rows_in_a_block(examples.inputs.shape)):
+        frame = pd.DataFrame(examples.inputs[rows[span]]).assign(label=examples.labels[rows[span]])
+        if source.patient:
+            frame["patient"] = examples.records[rows[span]]
+        frame.to_csv(target, index=False, mode="a", header=bool(source.patient and not span.start))
+    return {"patient": "patient" if source.patient else None}

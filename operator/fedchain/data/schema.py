@@ -3,9 +3,10 @@
 import re
 import unicodedata
 from functools import cached_property, lru_cache
+from typing import Literal
 
 from fedchain.api.base import Model
-from fedchain.api.source import Format
+from fedchain.api.source import Reading
 from fedchain.data import beats
 from fedchain.errors import DataError, listing
 
@@ -13,12 +14,15 @@ ECG_CLASSES = ["N", "S", "V", "F", "Q"]
 HEARTBEAT_SAMPLES = 187
 # The label of a row that teaches nothing and is not scored.
 NO_CLASS = -1
+# A Table's numbers stay within this. Each word is a number beyond it, from its hash, so reading needs no vocabulary.
+LARGEST_NUMBER = 1e30
+Kind = Literal["WFDB", "Heartbeats", "Table", "Images"]
 
 
 def name_key(name: str) -> str:
     """Names of columns and classes match whatever their case, spacing or final full stop, and 1.0 is the class 1."""
     tidy = " ".join(unicodedata.normalize("NFKC", name).replace("\0", "").split())
-    return re.sub(r"^(-?\d+)[.,]0*$", r"\1", tidy).casefold().removesuffix(".")
+    return re.sub(r"^(-?\d+)[.,]0*(e[-+]?0+)?$", r"\1", tidy.casefold()).removesuffix(".")
 
 
 @lru_cache(maxsize=64)
@@ -27,25 +31,44 @@ def _keys(names: tuple[str, ...]) -> frozenset[str]:
 
 
 class Layout(Model):
-    format: Format
+    format: Kind
+    """DICOM is read as Images, so one task can have both."""
     columns: list[str] = []  # noqa: RUF012
     """A Table's input columns."""
+    categories: list[str] = []  # noqa: RUF012
+    """Those of them that hold categories."""
+    side: int | None = None
+    """Of a picture."""
+    reading: Reading | None = None
 
     @property
-    def width(self) -> int:
+    def is_ecg(self) -> bool:
+        return self.format in ("WFDB", "Heartbeats")
+
+    @property
+    def shape(self) -> tuple[int, ...]:
         """Of one example."""
-        return {"WFDB": beats.WIDTH, "Heartbeats": HEARTBEAT_SAMPLES, "Table": len(self.columns)}[self.format]
+        if self.side:
+            return self.side, self.side, 3
+        return ({"WFDB": beats.WIDTH, "Heartbeats": HEARTBEAT_SAMPLES}.get(self.format, len(self.columns)),)
 
     @cached_property
-    def signature(self) -> tuple[str, frozenset[str]]:
-        return self.format, _keys(tuple(self.columns))
+    def signature(self) -> tuple[str, frozenset[str], frozenset[str]]:
+        kind = f"{self.format} of {self.side} pixels a side" if self.side else self.format
+        return kind, _keys(tuple(self.columns)), _keys(tuple(self.categories))
+
+    def with_classes(self, classes: list[str]) -> "Schema":
+        return Schema(**{name: getattr(self, name) for name in Layout.model_fields}, classes=classes)
 
     def difference(self, expected: "Layout") -> str | None:
-        if self.format != expected.format:
-            return f"it is {self.format}, not {expected.format}"
-        ours, theirs = self.signature[1], expected.signature[1]
-        if ours is theirs or ours == theirs:
+        if self.signature == expected.signature:
             return None
+        (kind, ours, our_categories), (wanted, theirs, their_categories) = self.signature, expected.signature
+        if kind != wanted:
+            return f"it is {kind}, not {wanted}"
+        if ours == theirs:
+            unlike = (repr(name) for name in self.columns if name_key(name) in our_categories ^ their_categories)
+            return f"only one of them has categories in the column {listing(unlike)}"
         lacks = [repr(name) for name in expected.columns if name_key(name) not in ours]
         adds = [repr(name) for name in self.columns if name_key(name) not in theirs]
         parts = [

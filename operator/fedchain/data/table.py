@@ -1,104 +1,109 @@
-"""The Table format: a header, numeric input columns and a column of classes."""
+"""The Table format: named columns of numbers and categories, and a column of classes."""
 
-import re
-from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from fedchain.api.source import Source
-from fedchain.api.task import MAX_CLASSES
-from fedchain.data import delimited
+from fedchain.api.source import Reading, Source
+from fedchain.data.cells import Values, names_in
 from fedchain.data.examples import Examples
+from fedchain.data.formats import Needs
+from fedchain.data.headers import Header, NoHeader
+from fedchain.data.naming import Labels, hashed, in_order_met
+from fedchain.data.rows import RowSpool, rows_in_a_block, spans
 from fedchain.data.schema import Schema, name_key
-from fedchain.errors import DataError, listing
+from fedchain.errors import DataError
 from fedchain.tensors import Array
 
 SUFFIX = ".csv"
-_NUMBER = r"[-+]?[.,]?\d[\d.,' ]*(e[-+]?\d+)?"
+ROW_NUMBERS = {"column 1": "it has no name, and holds row numbers"}
 
 
-class _Header:
-    def __init__(self, path: Path, needed: list[str], width: int = 2) -> None:
-        keys = set(map(name_key, needed))
-
-        def is_header(cells: list[str]) -> bool:
-            # A title may be one of the names too, but stands alone in its row.
-            return len(list(filter(None, cells))) >= min(2, width) and bool(keys & set(map(name_key, cells)))
-
-        row = delimited.first_row(path, is_header)
-        found = Counter(name_key(cell) for cell in row.cells if cell) if row else Counter[str]()
-        # A file with no header has a record there, so only names that the manifest gives are ever repeated.
-        if not row or not keys <= found.keys():
-            absent = listing(repr(name) for name in needed if name_key(name) not in found)
-            raise DataError(f"no header row has the column {absent}", f"found {listing(row.cells)}" if row else "")
-        # The hub learns the columns' names, so a record must never pass for them, even if it holds the label's name.
-        numbers = [cell for cell in row.cells if name_key(cell) not in keys and re.fullmatch(_NUMBER, name_key(cell))]
-        if numbers and (len(numbers) < 3 or numbers != [str(each) for each in range(len(numbers))]):
-            raise DataError(
-                f"no header row has the column {needed[0]!r} and names, not numbers, for the others", f"line {row.line}"
-            )
-        if repeated := [repr(key) for key, times in found.items() if times > 1]:
-            raise DataError("two columns have the same name", listing(repeated))
-        self.row = row
-        self._places = {name_key(cell): place for place, cell in enumerate(row.cells)}
-
-    def place(self, name: str) -> int:
-        return self._places[name_key(name)]
-
-    def named(self, names: list[str]) -> dict[int, str]:
-        return {self.place(name): repr(name) for name in names}
+def _frames(header: Header, text_columns: dict[int, str], skipped: dict[str, str]) -> Iterator[pd.DataFrame]:
+    for frame in header.sheet.frames(header.is_in_file, text_columns):
+        for place in (place for place, name in enumerate(header.names) if not name and frame[place].notna().any()):
+            numbers = pd.to_numeric(frame[place], errors="coerce")
+            if place or not numbers.is_unique or not (numbers % 1 == 0).all():
+                raise DataError(f"column {place + 1} has no name; remove it, or name it and list it under ignore")
+            skipped |= ROW_NUMBERS
+        yield frame
 
 
-def read(path: Path, source: Source) -> Examples:
-    assert source.label
-    path = delimited.find_file(path)
-    others = [source.label, *([source.patient] if source.patient else []), *(source.ignore or ())]
-    header = _Header(path, others)
-    skipped = header.named(others)
-    frame = delimited.read_cells(path, header.row, is_header=True, text_columns=skipped)
-    for place, name in enumerate(header.row.cells):
-        if not name and frame[place].notna().any():
-            raise DataError(f"column {place + 1} has no name; remove it, or name it and list it under ignore")
-    columns = [name for place, name in enumerate(header.row.cells) if name and place not in skipped]
+def read_under(header: Header, source: Source, label: str, needs: Needs) -> tuple[Examples, Values]:
+    others = [label, *([source.patient] if source.patient else []), *(source.ignore or ())]
+    apart, skipped = header.having([*others, *(source.categories or ())]).named(others), dict(header.sheet.skipped)
+    header.having(name for name in source.missing or () if name != "*")
+    columns = [name for place, name in enumerate(header.names) if name and place not in apart]
     if not columns:
         raise DataError("the table has no input columns")
+    values = Values(header.named(columns), source.categories or (), source.missing or {})
+    inputs, labels, patients = RowSpool(needs.cache.folder), Labels(source.relabel), []
+    for frame in _frames(header, apart, skipped):
+        distinct, places = names_in(frame[header.place(label)], label)
+        if name_key(label) in map(name_key, distinct):
+            raise DataError(f"{label!r} is a value in its own column: the header is missing, or is repeated")
+        labels.add(distinct, places)
+        if source.patient:
+            distinct, places = names_in(frame[header.place(source.patient)], source.patient)
+            patients.append(hashed(distinct)[places])
+        inputs.add(values.read(frame))
+    (numbers, classes), (words, missing) = labels.finish(), values.finish()
+    schema = Schema(
+        format="Table", columns=columns, categories=[each for each in columns if each in words], classes=classes
+    )
+    records = in_order_met(np.concatenate(patients)) if patients else np.arange(len(numbers))
+    return Examples(schema, inputs.finish(), numbers, records, bool(patients), words, missing, skipped=skipped), values
 
-    labels, classes = _number(delimited.words(frame, header.place(source.label), repr(source.label)))
-    if name_key(source.label) in map(name_key, classes):
-        raise DataError(f"{source.label!r} is a value in its own column: the header is missing, or is repeated")
-    if len(classes) > MAX_CLASSES:
-        raise DataError(f"column {source.label!r} holds more than {MAX_CLASSES:,} classes")
-    records = np.arange(len(frame))
-    if source.patient:
-        records, _ = _number(delimited.words(frame, header.place(source.patient), repr(source.patient)))
-    inputs = delimited.numbers(frame, header.named(columns))
-    schema = Schema(format="Table", columns=columns, classes=classes)
-    return Examples(schema, inputs, labels, records, names_patients=bool(source.patient))
+
+def read(path: Path, source: Source, needs: Needs) -> Examples:
+    assert source.label
+    header = Header.given(path, source.columns) if source.columns else Header.found(path, [source.label])
+    return read_under(header, source, source.label, needs)[0]
 
 
-def _number(words: "pd.Series[str]") -> tuple[Array, list[str]]:
-    """Number a column's values in the order of their keys, and give each key's commonest spelling."""
-    counts = words.value_counts()
-    keys = {str(word): name_key(str(word)) for word in counts.index}
-    spellings = {key: word for word, key in reversed(keys.items())}
-    numbers = {key: number for number, key in enumerate(sorted(spellings))}
-    numbered = words.map({word: numbers[key] for word, key in keys.items()})
-    return numbered.to_numpy(np.int64), [spellings[key] for key in numbers]
+def _header_for(path: Path, schema: Schema, all_columns: list[str] | None) -> Header:
+    """A file with no header has the columns that the model was trained from, or its inputs alone."""
+    try:
+        return Header.found(path, schema.columns, len(schema.columns))
+    except NoHeader:
+        if not all_columns:
+            raise
+    try:
+        return Header.given(path, all_columns)
+    except DataError:
+        return Header.given(path, schema.columns)
 
 
 def read_inputs(path: Path, schema: Schema) -> Examples:
-    path = delimited.find_file(path)
-    header = _Header(path, schema.columns, len(schema.columns))
-    frame = delimited.read_cells(path, header.row, is_header=True)
-    inputs = delimited.numbers(frame, header.named(schema.columns))
-    return Examples(schema, inputs, np.empty(0, np.int64), np.arange(len(inputs)))
+    reading = schema.reading or Reading(format="Table")
+    header, spool = _header_for(path, schema, reading.columns), RowSpool(None)
+    values = Values(header.named(schema.columns), reading.categories or (), reading.missing or {})
+    for frame in header.sheet.frames(header.is_in_file):
+        spool.add(values.read(frame))
+    (words, missing), inputs = values.finish(), spool.finish()
+    own = Schema(format="Table", columns=schema.columns, categories=list(words), classes=[])
+    found = Examples(own, inputs, np.empty(0, np.int64), np.arange(len(inputs)), False, words, missing)
+    return found.conformed(schema)
 
 
-def write(examples: Examples, rows: Array, origin: Path, source: Source, target: Path) -> None:
-    frame = pd.DataFrame(examples.inputs[rows], columns=examples.schema.columns)
-    frame[source.label] = np.array(examples.schema.classes)[examples.labels[rows]]
-    if source.patient:
-        frame[source.patient] = examples.records[rows]
-    frame.to_csv(target, index=False)
+def write(examples: Examples, rows: Array, source: Source, target: Path) -> dict[str, Any]:
+    schema = examples.schema
+    for span in spans(len(rows), rows_in_a_block(examples.inputs.shape)):
+        frame = pd.DataFrame(examples.inputs[rows[span]], columns=schema.columns)
+        for name, words in examples.words.items():
+            frame[name] = frame[name].astype(float).map({code: word for word, code in words.items()})
+        frame[source.label] = np.array(schema.classes)[examples.labels[rows[span]]]
+        if source.patient:
+            frame[source.patient] = examples.records[rows[span]]
+        frame.to_csv(target, index=False, mode="a", header=not span.start)
+    kept = {"*", *map(name_key, schema.columns)}
+    missing = {name: marker for name, marker in (source.missing or {}).items() if name_key(name) in kept}
+    return {
+        "label": source.label,
+        "patient": source.patient,
+        "categories": schema.categories or None,
+        "missing": missing or None,
+    }

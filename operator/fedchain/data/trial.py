@@ -40,16 +40,31 @@ def write_trial(folder: Path, trial: Trial, examples: Examples, dealt: Deal, sou
     """The manifest appears last, once all the data is there."""
     if folder.exists() and any(folder.iterdir()):
         raise FedChainError(f"{folder} is not empty; choose another --out, or remove it")
-    files = reader(source.format)
-    hospitals = {f"hospital-{number}": rows for number, rows in enumerate(dealt.hospitals, 1)}
-    held_out = {use: rows for use, rows in (("validation", dealt.validation), ("test", dealt.test)) if len(rows)}
-    sources = {
-        part: source.model_copy(update={"path": f"{trial.name}/{part}{files.SUFFIX}", "ignore": None})
-        for part in (*hospitals, *held_out)
-    }
+    validate(_resource("TrainingTask", trial.name, consortium=CONSORTIUM, dataset=trial.name, **trial.task))
+    draft = folder.resolve().with_name(f".{uuid.uuid4().hex}.draft")
+    try:
+        (draft / trial.name).mkdir(parents=True)
+        hospitals = {f"hospital-{number}": rows for number, rows in enumerate(dealt.hospitals, 1)}
+        held_out = {use: rows for use, rows in (("validation", dealt.validation), ("test", dealt.test)) if len(rows)}
+        files, sources = reader(source.format), {}
+        for part, rows in (hospitals | held_out).items():
+            fields = files.write(examples, rows, source, draft / (path := f"{trial.name}/{part}{files.SUFFIX}"))
+            sources[part] = Source(format=source.format, path=path, **fields)
+        documents = _documents(trial, examples, list(hospitals), list(held_out), sources)
+        (draft / MANIFEST).write_text(kubectl_yaml.dump_all(documents), encoding="utf-8")
+        folder.mkdir(exist_ok=True)
+        for entry in (trial.name, MANIFEST):
+            (draft / entry).rename(folder / entry)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _documents(
+    trial: Trial, examples: Examples, hospitals: list[str], held_out: list[str], sources: dict[str, Source]
+) -> list[dict[str, Any]]:
     zones = [f"zone-{number + 1}" for number in range(min(trial.zones, len(hospitals)))]
     task = {"consortium": CONSORTIUM, "dataset": trial.name, **trial.task}
-    if source.format == "Table":
+    if not examples.schema.is_ecg:
         task["classes"] = examples.schema.classes
     if held_out:
         task["evaluation"] = {use: sources[use].plain() for use in held_out}
@@ -69,15 +84,4 @@ def write_trial(folder: Path, trial: Trial, examples: Examples, dealt: Deal, sou
     ]
     for document in documents:
         validate(document)
-
-    draft = folder.resolve().with_name(f".{uuid.uuid4().hex}.draft")
-    try:
-        (draft / trial.name).mkdir(parents=True)
-        for part, rows in (hospitals | held_out).items():
-            files.write(examples, rows, Path(source.path), source, draft / sources[part].path)
-        (draft / MANIFEST).write_text(kubectl_yaml.dump_all(documents), encoding="utf-8")
-        folder.mkdir(exist_ok=True)
-        for entry in (trial.name, MANIFEST):
-            (draft / entry).rename(folder / entry)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+    return documents

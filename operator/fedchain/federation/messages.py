@@ -3,6 +3,7 @@
 Each part follows a view of what is wanted from it now. So after any crash, the next view puts it back to work.
 """
 
+from collections.abc import Iterable
 from functools import cached_property
 from typing import Annotated, Literal, Self
 
@@ -13,7 +14,7 @@ from fedchain.aggregation.screening import Lengths, NoiseLimit
 from fedchain.aggregation.strategies.base import Pace
 from fedchain.api.base import Model
 from fedchain.api.hospital import Balance
-from fedchain.api.task import Phase, TaskSpec
+from fedchain.api.task import Evaluation, ModelSpec, Phase, TaskSpec
 from fedchain.audit.spending import Recorded
 from fedchain.data.schema import Layout, Schema
 from fedchain.learning.recipe import Recipe, recipe_for
@@ -23,6 +24,7 @@ from fedchain_chaincode.records import (
     Count,
     Digest,
     EnvelopeKey,
+    Handover,
     Hex,
     Identifier,
     Member,
@@ -32,7 +34,7 @@ from fedchain_chaincode.records import (
 )
 
 MAX_EVALUATION_BYTES = 2 << 30
-MAX_SCHEME_KEY = 1 << 20
+_MAX_SCHEME_KEY, _CARD_ROOM = 1 << 20, 16 << 20
 
 
 class Nothing(Model):
@@ -80,13 +82,30 @@ class Progress(Model):
     tasks: dict[Identifier, TaskProgress]
 
 
+class Wanted(Model):
+    """The part of a task that decides what its publisher sends."""
+
+    evaluation: Evaluation | None = None
+    model: ModelSpec
+
+
 class Publication(Model):
-    """One of the publisher's evaluation sets, or why it cannot be read."""
+    """One of the publisher's evaluation sets or its pretrained weights, or why it cannot be read."""
 
     task: Identifier
-    evaluation: Digest
-    use: Literal["validation", "test"]
+    wanted: Digest
+    use: Literal["validation", "test", "weights"]
     problem: Reason | None = None
+
+
+class Inheritance(Model):
+    """An earlier task's sealed model. One of its members seals it again with the new task's key."""
+
+    task: Identifier
+    key: Digest
+    checkpoint: Cid
+    model: Digest
+    size: Positive
 
 
 class Offer(Model):
@@ -97,14 +116,38 @@ class Offer(Model):
     spec: TaskSpec
     recipe: Recipe
     classes: list[str] | None
+    categories: list[str] | None = None
+    """A Table's columns of them, where the evaluation data or an earlier task has shown which."""
+    inheritance: Inheritance | None = None
     turns: Positive
     """The most rounds that it will be picked for."""
 
     @classmethod
-    def of(cls, uid: str, name: str, spec: TaskSpec, selected: int, schema: Schema | None) -> Self:
-        classes = schema.classes if schema else spec.classes
+    def of(
+        cls,
+        uid: str,
+        name: str,
+        spec: TaskSpec,
+        selected: int,
+        schema: Schema | None,
+        inheritance: Inheritance | None = None,
+    ) -> Self:
+        classes, categories = (schema.classes, schema.categories) if schema else (spec.classes, None)
         recipe = recipe_for(spec, spec.picks(spec.needed_to_start(selected), 1))
-        return cls(task=uid, name=name, spec=spec, recipe=recipe, classes=classes, turns=spec.turns(selected))
+        return cls(
+            task=uid,
+            name=name,
+            spec=spec,
+            recipe=recipe,
+            classes=classes,
+            categories=categories,
+            inheritance=inheritance,
+            turns=spec.turns(selected),
+        )
+
+    @property
+    def max_sealed_key(self) -> int:
+        return _MAX_SCHEME_KEY + (4 * self.inheritance.size + _CARD_ROOM if self.inheritance else 0)
 
 
 class Acceptance(Model):
@@ -173,6 +216,8 @@ class Assignment(Model):
     pace: Pace
     earlier: dict[int, Cid] = Field(default_factory=dict)
     """The rounds whose updates may still come, with their checkpoints."""
+    keeps_each: bool = False
+    """The strategy needs every update, and not their sum."""
     screen: Screen | None = None
     measure_on: Cid | None = None
     """The validation set, when the edge is to measure each update's effect."""
@@ -198,7 +243,7 @@ class Opening(Model):
     @property
     def max_checkpoint(self) -> int:
         """The weights and a strategy's state, with room for the card."""
-        return 5 * 4 * self.assignment.encoding.size + (16 << 20)
+        return 5 * 4 * self.assignment.encoding.size + _CARD_ROOM
 
 
 class Scoring(Model):
@@ -228,12 +273,15 @@ class Own(Model):
     is_suspected: bool = False
     envelopes: list[Hex] = Field(default_factory=list)
     wrap_for: dict[Identifier, EnvelopeKey] | None = None
+    earlier_envelopes: list[Hex] = Field(default_factory=list)
+    """For the one that is to open an inheritance."""
     closes: bool = False
 
 
 class HospitalView(Model):
     offer: Offer | None = None
     own: Own = Own()
+    frozen: Cid | None = None
     keys: Keys | None = None
     assignment: Assignment | None = None
     opening: Opening | None = None
@@ -243,8 +291,9 @@ class HospitalView(Model):
     def contents(self) -> list[str]:
         """The CIDs that its reader may need."""
         assignment, opening, scoring = self.assignment, self.opening, self.scoring
+        inherited = self.offer.inheritance.checkpoint if self.offer and self.offer.inheritance else None
         named = [
-            self.keys.scheme_key if self.keys and not self.ended else None,
+            *(() if self.ended else (self.frozen, self.keys.scheme_key if self.keys else inherited)),
             *((assignment.checkpoint, assignment.measure_on) if assignment else ()),
             *((opening.assignment.checkpoint, opening.total, opening.score_on) if opening else ()),
             *((scoring.checkpoint, scoring.test_set) if scoring else ()),
@@ -327,3 +376,12 @@ class Invocation(Model):
 
 class Returned(Model):
     result: str
+
+
+def envelopes_in(handovers: Iterable[Handover]) -> dict[str, list[str]]:
+    """By their reader."""
+    found: dict[str, list[str]] = {}
+    for handover in handovers:
+        for name, envelope in handover.envelopes.items():
+            found.setdefault(name, []).append(envelope)
+    return found

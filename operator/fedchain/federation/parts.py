@@ -36,6 +36,8 @@ def tune_process() -> None:
     """Call before importing torch."""
     # Parts share cores, and the built-in models are too small to gain from more threads.
     os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
     os.environ.setdefault("GRPC_VERBOSITY", "ERROR")
     # The hub reads the logs, and whether a library warns can depend on a record.
     warnings.simplefilter("ignore", RuntimeWarning)

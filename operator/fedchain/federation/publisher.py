@@ -1,17 +1,19 @@
-"""Reads a task's evaluation data where it lies, and gives it to the coordinator."""
+"""Reads a task's evaluation data and pretrained weights where they lie, and gives them to the coordinator."""
 
 import asyncio
+from pathlib import Path
 
 from fedchain.blob import Blob
 from fedchain.data import formats
-from fedchain.errors import DataError
+from fedchain.errors import DataError, FedChainError
 from fedchain.federation import protocol
-from fedchain.federation.messages import MAX_EVALUATION_BYTES, Nothing, Publication
+from fedchain.federation.messages import MAX_EVALUATION_BYTES, Nothing, Publication, Wanted
 from fedchain.federation.settings import PublisherSettings
 from fedchain.federation.transport import Client, persist
 from fedchain.identity.credentials import Credentials
 
 _REREAD_SECONDS = 3
+_WEIGHTS = "model.safetensors"
 
 
 async def run_publisher(settings: PublisherSettings, credentials: Credentials) -> None:
@@ -32,21 +34,37 @@ async def run_publisher(settings: PublisherSettings, credentials: Credentials) -
             await asyncio.sleep(_REREAD_SECONDS)
 
 
+def weights_in(path: Path) -> Blob:
+    if not (file := path / _WEIGHTS if path.is_dir() else path).is_file():
+        raise DataError(f"there is no {_WEIGHTS} at {path}")
+    return Blob.open(file)
+
+
+def _require_small(size: int) -> None:
+    if size > MAX_EVALUATION_BYTES:
+        raise DataError(f"it is larger than {MAX_EVALUATION_BYTES >> 30} GiB in memory")
+
+
+def _content(settings: PublisherSettings, use: str, path: Path) -> Blob:
+    if settings.evaluation and (source := settings.evaluation.sources().get(use)):
+        examples = formats.read(path, source, formats.Needs(settings.model.side))
+        _require_small(len(examples) * examples.inputs[:1].nbytes)
+        content = Blob(examples.pack())
+    else:
+        content = weights_in(path)
+    _require_small(content.size)
+    return content
+
+
 async def _publish(settings: PublisherSettings, coordinator: Client) -> None:
-    for use, source in settings.evaluation.sources().items():
-        content, problem = b"", None
+    wanted = Wanted(evaluation=settings.evaluation, model=settings.model).digest()
+    for use, path in settings.paths.items():
+        content, problem = Blob(b""), None
         try:
-            content = (await asyncio.to_thread(formats.read, settings.paths[use], source)).pack()
-            if len(content) > MAX_EVALUATION_BYTES:
-                content, problem = b"", f"it is larger than {MAX_EVALUATION_BYTES >> 30} GiB in memory"
-        except DataError as error:
+            content = await asyncio.to_thread(_content, settings, use, path)
+        except FedChainError as error:
             problem = str(error)[:2000]
         publication = Publication.model_validate(
-            {
-                "task": settings.task,
-                "evaluation": settings.evaluation.digest(),
-                "use": use,
-                "problem": problem,
-            }
+            {"task": settings.task, "wanted": wanted, "use": use, "problem": problem}
         )
-        await coordinator.upload(protocol.PUBLISH, publication, Blob(content))
+        await coordinator.upload(protocol.PUBLISH, publication, content)

@@ -14,6 +14,8 @@ from fedchain.store.folder import FolderStore
 from fedchain.store.settings import IpfsSettings
 from fedchain_chaincode.world import Caller
 
+LEDGER_FILE, STORE_FOLDER = "ledger.db", "store"
+
 
 @dataclass(frozen=True)
 class Records:
@@ -39,13 +41,13 @@ async def open_records(ledger: FabricSettings | Path, store: IpfsSettings | Path
     async with AsyncExitStack() as stack:
         opened: Store
         if isinstance(store, Path):
-            opened = FolderStore(store / "store")
+            opened = FolderStore(store / STORE_FOLDER)
         else:
             from fedchain.store.ipfs import IpfsStore
 
             opened = stack.enter_context(closing(IpfsStore(store)))
         if isinstance(ledger, Path):
-            database = Database(ledger / "ledger.db")
+            database = Database(ledger / LEDGER_FILE)
             yield Records(
                 EmbeddedLedger(database, Caller("coordinator", "")),
                 opened,

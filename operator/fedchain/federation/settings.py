@@ -4,8 +4,8 @@ from pathlib import Path
 
 from fedchain.api.base import Model
 from fedchain.api.hospital import Dataset
-from fedchain.api.task import Evaluation
 from fedchain.audit.spending import Recorded
+from fedchain.federation.messages import Wanted
 from fedchain.ledger.fabric.settings import FabricSettings
 from fedchain.store.settings import IpfsSettings
 
@@ -16,6 +16,8 @@ class CoordinatorSettings(Model):
     store: IpfsSettings | Path
     audit: str | None = None
     """Where the audit API listens."""
+    state: Path | None = None
+    """For a cache of the evaluation sets' features."""
 
 
 class EdgeSettings(Model):
@@ -38,8 +40,7 @@ class HospitalSettings(Model):
     """What other ledgers than this consortium's show of its spend."""
 
 
-class PublisherSettings(Model):
+class PublisherSettings(Wanted):
     coordinator: str
     task: str
-    evaluation: Evaluation
     paths: dict[str, Path]

@@ -35,10 +35,10 @@ def backward_for(model: nn.Module) -> Backward:
     return by_hand if is_chain else by_autograd
 
 
-def _errors(scores: Tensor, labels: Tensor) -> Tensor:
+def errors(scores: Tensor, labels: Tensor) -> Tensor:
     """The gradient of the summed cross-entropy. It goes by class, as softmax is slow over a short last axis."""
-    errors, known = scores.T.softmax(0), labels != NO_CLASS
-    return errors.mul_(known).scatter_add_(0, labels.clamp(min=0)[None], known[None] * -1.0).T
+    chances, known = scores.T.softmax(0), labels != NO_CLASS
+    return chances.mul_(known).scatter_add_(0, labels.clamp(min=0)[None], known[None] * -1.0).T
 
 
 def _weighted(layer: Any, inputs: Tensor, found: list[LayerGradients]) -> tuple[Tensor, _Step]:
@@ -76,7 +76,7 @@ def by_hand(model: Any, inputs: Tensor, labels: Tensor) -> list[LayerGradients]:
         inputs, step = _simple(layer, inputs) if type(layer) in _SIMPLE else _weighted(layer, inputs, found)
         if found:
             steps.append(step)
-    gradient = _errors(inputs, labels)
+    gradient = errors(inputs, labels)
     for step in reversed(steps):
         gradient = step(gradient)
     return found
@@ -102,7 +102,7 @@ def by_autograd(model: nn.Module, inputs: Tensor, labels: Tensor) -> list[LayerG
         for hook in hooks:
             hook.remove()
     gradients = torch.autograd.grad(
-        scores, [edge for _, _, edge in calls], _errors(scores.detach(), labels), allow_unused=True
+        scores, [edge for _, _, edge in calls], errors(scores.detach(), labels), allow_unused=True
     )
     by_layer: dict[nn.Module, list[tuple[Tensor, Tensor]]] = {}
     for (layer, given, _), gradient in zip(calls, gradients, strict=True):

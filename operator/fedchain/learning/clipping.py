@@ -5,7 +5,7 @@ from functools import reduce
 import torch
 from torch import Tensor, nn
 
-from fedchain.learning.backward import backward_for
+from fedchain.learning.backward import backward_for, by_hand, errors
 from fedchain.learning.layers import LayerGradients
 
 
@@ -14,6 +14,7 @@ class Gradients:
 
     def __init__(self, model: nn.Module) -> None:
         self._model, self._backward = model, backward_for(model)
+        self.is_chain = self._backward is by_hand
         parameters = [each for each in model.parameters() if each.requires_grad]
         self.total = parameters[0].new_zeros(sum(each.numel() for each in parameters))
         """Flat, in the order of the model's trained parameters."""
@@ -26,7 +27,14 @@ class Gradients:
                 self._parts[parameter].add_(gradient)
 
     def add_plain(self, inputs: Tensor, labels: Tensor) -> None:
-        self._add(self._backward(self._model, inputs, labels), None)
+        if self.is_chain:
+            self._add(by_hand(self._model, inputs, labels), None)
+            return
+        with torch.enable_grad():
+            scores = self._model(inputs)
+        found = torch.autograd.grad(scores, list(self._parts), errors(scores.detach(), labels), materialize_grads=True)
+        for part, gradient in zip(self._parts.values(), found, strict=True):
+            part.add_(gradient)
 
     def add_clipped(self, inputs: Tensor, labels: Tensor, sizes: Tensor | None, bound: float) -> None:
         """Groups are runs of examples with the given sizes, or single examples when there are none."""

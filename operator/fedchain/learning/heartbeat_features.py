@@ -9,72 +9,75 @@ import hashlib
 from functools import cache
 
 import numpy as np
+import torch
 from scipy.special import ndtri
+from torch import Tensor
 
 from fedchain.data import beats
 from fedchain.tensors import Array
 
 _FREQUENCIES = 256
 # Every example's length, so that the model's bias takes little of the clip norm.
-_LENGTH = 5
+LENGTH = 5
 
 # A measure, and how sharply each kernel tells its values apart.
-_Measure = tuple[Array, float, float]
+_Measure = tuple[Tensor, float, float]
 
 
-def _norm(rows: Array) -> Array:
-    return np.asarray(np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None])
+def _norm(rows: Tensor) -> Tensor:
+    return rows.square().sum(1, keepdim=True).sqrt()
 
 
-def _shape(rows: Array, floor: float = 1e-8) -> Array:
+def _shape(rows: Tensor, floor: float = 1e-8) -> Tensor:
     """Rows scaled to one length, unless they are so flat that only noise would be left."""
-    return np.asarray(rows / np.sqrt(_norm(rows) ** 2 + floor))
+    return rows * (rows.square().sum(1, keepdim=True) + floor).rsqrt()
 
 
-def _pooled(rows: Array, by: int) -> Array:
+def _slopes(rows: Tensor) -> Tensor:
+    return rows[:, 1:] - rows[:, :-1]
+
+
+def _pooled(rows: Tensor, by: int) -> Tensor:
     end = rows.shape[1] // by * by
-    return np.asarray(sum(rows[:, start:end:by] for start in range(by)) / by)
+    return torch.stack([rows[:, start:end:by] for start in range(by)]).mean(0)
 
 
 @cache
-def _directions(width: int) -> Array:
+def _directions(measures: tuple[tuple[int, float, float], ...]) -> Array:
     """From a hash, as no library's random numbers are promised to stay the same."""
-    words = np.frombuffer(hashlib.shake_256(b"fedchain.io/ecg").digest(8 * width * _FREQUENCIES), "<u4")
-    return np.asarray(ndtri((words + 0.5) / 2**32).reshape(width, 2, _FREQUENCIES), np.float32)
+    sharpness = np.concatenate([np.tile(both, (width, 1)) for width, *both in measures])
+    words = np.frombuffer(hashlib.shake_256(b"fedchain.io/ecg").digest(8 * len(sharpness) * _FREQUENCIES), "<u4")
+    normals = ndtri((words + 0.5) / 2**32).reshape(-1, 2, _FREQUENCIES)
+    return np.asarray((normals * sharpness[:, :, None]).reshape(len(sharpness), -1), np.float32)
 
 
-def _waves(measures: list[_Measure]) -> Array:
-    sharpness = np.concatenate([np.tile(np.array(both, np.float32), (rows.shape[1], 1)) for rows, *both in measures])
-    directions = (_directions(len(sharpness)) * sharpness[:, :, None]).reshape(len(sharpness), -1)
-    phases = np.hstack([rows for rows, _, _ in measures], dtype=np.float32) @ directions
-    waves = np.empty((len(phases), 2, phases.shape[1]), np.float32)
-    np.cos(phases, out=waves[:, 0])
-    np.sin(phases, out=waves[:, 1])
-    waves *= np.float32(_LENGTH / np.sqrt(phases.shape[1]))
-    return waves.reshape(len(phases), -1)
+def _waves(measures: list[_Measure]) -> Tensor:
+    directions = _directions(tuple((rows.shape[1], one, other) for rows, one, other in measures))
+    phases = torch.cat([rows for rows, _, _ in measures], 1) @ torch.from_numpy(directions)
+    return torch.cat([phases.cos(), phases.sin()], 1).mul_(LENGTH / directions.shape[1] ** 0.5)
 
 
-def timing(inputs: Array) -> tuple[Array, Array]:
+def timing(inputs: Tensor) -> tuple[Tensor, Tensor]:
     """The logarithms of the gaps before and after a WFDB beat, over a usual one."""
-    before, after = np.hsplit(np.log(inputs[:, beats.GAPS].clip(0.2, 2.5) / 0.8), 2)
+    before, after = (inputs[:, beats.GAPS].clip(0.2, 2.5) / 0.8).log().chunk(2, 1)
     return before, after
 
 
-def annotated_beat(inputs: Array) -> Array:
+def annotated_beat(inputs: Tensor) -> Tensor:
     window, (before, after) = inputs[:, beats.WINDOW], timing(inputs)
-    slopes, late = np.diff(window), _pooled(window[:, 38:], 4)
-    complex_change, beat_change, lead_in_change, widening, growth = np.hsplit(inputs[:, beats.LIKENESS], 5)
+    slopes, late = _slopes(window), _pooled(window[:, 38:], 4)
+    complex_change, beat_change, lead_in_change, widening, growth = inputs[:, beats.LIKENESS].chunk(5, 1)
     return _waves(
         [
             (_shape(_pooled(window, 2)), 0.8, 0.2),
             (_shape(slopes[:, 16:44]), 0.45, 0.1),
-            (_shape(_pooled(np.abs(slopes), 2)), 0.5, 0.15),
-            (_shape(late - late.mean(1, keepdims=True), 0.02), 0.8, 0.55),
-            (np.log(_norm(window) + 0.01), 0.8, 0.7),
-            (beats.breadth(window), 0.25, 1.65),
-            (before.clip(-1, 0.6), 1.7, 4.3),
-            (after.clip(-1, 0.6), 0.2, 0.7),
-            (np.tanh(2 * (after - before)), 0.5, 3.2),
+            (_shape(_pooled(torch.abs(slopes), 2)), 0.5, 0.15),
+            (_shape(late - late.mean(1, keepdim=True), 0.02), 0.8, 0.55),
+            (torch.log(_norm(window) + 0.01), 0.8, 0.7),
+            (inputs[:, beats.BREADTH], 0.25, 1.65),
+            (before.clip(-1.0, 0.6), 1.7, 4.3),
+            (after.clip(-1.0, 0.6), 0.2, 0.7),
+            (torch.tanh(2 * (after - before)), 0.5, 3.2),
             (complex_change, 0.2, 1.7),
             (beat_change, 0.5, 1.55),
             (lead_in_change, 0.5, 0.2),
@@ -84,18 +87,18 @@ def annotated_beat(inputs: Array) -> Array:
     )
 
 
-def padded_beat(inputs: Array) -> Array:
+def padded_beat(inputs: Tensor) -> Tensor:
     """A Heartbeats row starts at the R peak, runs on past the next one, and is padded with zeros."""
-    places = np.arange(inputs.shape[1])
-    length = ((inputs > 0) * (places + 1)).max(1, keepdims=True).clip(min=1)
+    places = torch.arange(inputs.shape[1])
+    length = ((inputs > 0) * (places + 1)).amax(1, keepdim=True).clip(min=1)
     inside = places < length
-    level = np.take_along_axis(np.sort(np.where(inside, inputs, np.inf)), (length - 1) // 2, 1)
+    level = torch.where(inside, inputs, torch.inf).sort().values.gather(1, (length - 1) // 2)
     beat = (inputs - level) * inside
-    slopes = np.diff(beat) * inside[:, 1:]
-    steepness = np.abs(slopes)
-    next_peak = 25 + steepness[:, 25:].argmax(1, keepdims=True)
-    stretched = np.take_along_axis(steepness, np.arange(96) * (length - 1) // 96, 1)
-    next_beat = np.take_along_axis(beat, (next_peak + np.arange(-30, 10)).clip(0, places[-1]), 1)
+    slopes = _slopes(beat) * inside[:, 1:]
+    steepness = torch.abs(slopes)
+    next_peak = 25 + steepness[:, 25:].argmax(1, keepdim=True)
+    stretched = steepness.gather(1, torch.arange(96) * (length - 1) // 96)
+    next_beat = beat.gather(1, (next_peak + torch.arange(-30, 10)).clip(0, len(places) - 1))
     return _waves(
         [
             (_shape(beat[:, :16]), 0.65, 1.1),
@@ -104,10 +107,10 @@ def padded_beat(inputs: Array) -> Array:
             (_shape(_pooled(beat, 4)), 0.4, 0.4),
             (_shape(_pooled(stretched, 8)), 1.0, 0.1),
             (_shape(_pooled(next_beat, 2), 0.005), 0.6, 0.35),
-            (np.log(length / 110), 8.3, 1.4),
+            (torch.log(length / 110), 8.3, 1.4),
             (level, 2.9, 0.8),
             (inputs[:, :1], 0.4, 1.2),
-            (np.log(_norm(beat[:, :16]) + 0.02), 0.9, 0.45),
-            (np.take_along_axis(steepness, next_peak, 1), 4.6, 1.5),
+            (torch.log(_norm(beat[:, :16]) + 0.02), 0.9, 0.45),
+            (steepness.gather(1, next_peak), 4.6, 1.5),
         ]
     )

@@ -7,11 +7,9 @@ from fedchain.aggregation.strategies import strategy_for
 from fedchain.aggregation.strategies.base import Pace
 from fedchain.aggregation.strategies.fedavgm import DEFAULT_MOMENTUM
 from fedchain.api.base import Model
-from fedchain.api.source import Format
-from fedchain.api.task import ModelName, ModelSpec, TaskSpec
-from fedchain.errors import FedChainError
+from fedchain.api.task import TaskSpec
+from fedchain.learning.catalogue import Family, family_of
 
-ECG_MODELS = ("ecg", "cnn")
 _MOST_GRADIENT = 16
 _TUNED_FOR = 5
 
@@ -55,23 +53,29 @@ class Recipe(Model):
         return Reach(move=drift + 6 * noise, norm=drift + 1.2 * noise * math.sqrt(size))
 
 
-_PRIVATE: dict[ModelName, Recipe] = {
+_PRIVATE: dict[Family, Recipe] = {
     "ecg": Recipe(local_steps=5, batch_size=512, learning_rate=10.0, last_rate=0.4, clip_norm=1.0, max_noise=0.03),
     "cnn": Recipe(local_steps=5, batch_size=512, learning_rate=1.0, clip_norm=1.0, max_noise=0.015),
     "linear": Recipe(local_steps=5, batch_size=256, learning_rate=0.03, clip_norm=4.0, max_noise=0.015),
     "mlp": Recipe(local_steps=5, batch_size=256, learning_rate=0.03, clip_norm=2.0, max_noise=0.015),
+    "own": Recipe(local_steps=5, batch_size=256, learning_rate=0.1, clip_norm=1.0, max_noise=0.005),
+    "head": Recipe(local_steps=5, batch_size=256, learning_rate=0.5, clip_norm=0.5, max_noise=0.015),
+    "backbone": Recipe(local_steps=1, batch_size=256, learning_rate=0.05, clip_norm=1.0, max_noise=0.001),
 }
-_NOT_PRIVATE: dict[ModelName, Recipe] = {
+_NOT_PRIVATE: dict[Family, Recipe] = {
     "ecg": Recipe(local_steps=20, batch_size=128, learning_rate=2.0),
     "cnn": Recipe(local_steps=20, batch_size=128, learning_rate=0.2),
     "linear": Recipe(local_steps=5, batch_size=256, learning_rate=0.1),
     "mlp": Recipe(local_steps=5, batch_size=256, learning_rate=0.1),
+    "own": Recipe(local_steps=10, batch_size=64, learning_rate=0.03),
+    "head": Recipe(local_steps=20, batch_size=128, learning_rate=0.2),
+    "backbone": Recipe(local_steps=5, batch_size=32, learning_rate=0.01),
 }
 
 
 def recipe_for(spec: TaskSpec, hospitals: int = 1) -> Recipe:
     """For rounds of so many hospitals."""
-    default = (_PRIVATE if spec.privacy.enabled else _NOT_PRIVATE)[spec.model.name]
+    default = (_PRIVATE if spec.privacy.enabled else _NOT_PRIVATE)[family_of(spec.model)]
     # Momentum m lengthens each move by 1 / (1 - m), and the defaults are for the default momentum.
     factor = (1 - strategy_for(spec.strategy).momentum) / (1 - DEFAULT_MOMENTUM)
     # The mean of more updates has less noise, so each may carry more.
@@ -79,8 +83,3 @@ def recipe_for(spec: TaskSpec, hospitals: int = 1) -> Recipe:
     max_noise = default.max_noise * factor * room if default.max_noise and spec.training.learning_rate is None else None
     scaled = {"learning_rate": default.learning_rate * factor, "max_noise": max_noise}
     return default.model_copy(update=scaled | spec.training.model_dump(by_alias=False, exclude_none=True))
-
-
-def require_fit(model: ModelSpec, data_format: Format) -> None:
-    if model.name in ECG_MODELS and data_format == "Table":
-        raise FedChainError(f"the model {model.name} reads WFDB and Heartbeats; for a Table, use linear or mlp")

@@ -6,13 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from fedchain.aggregation.checkpoint import Card, Checkpoint
+from fedchain.aggregation.checkpoint import Checkpoint
 from fedchain.aggregation.encoding import Group
 from fedchain.aggregation.strategies import strategy_for
 from fedchain.aggregation.strategies.base import Pace, Updates
 from fedchain.api.task import TaskSpec
 from fedchain.learning.accounting import calibrate
-from fedchain.learning.network import initial_checkpoint
 from fedchain.learning.recipe import recipe_for
 from fedchain.learning.trainer import Prepared, Sampling, Trainer, groups_of
 from fedchain.randomness import secret_generator
@@ -22,11 +21,11 @@ from fedchain.tensors import Array
 class Simulation:
     """Every hospital takes part in every round."""
 
-    def __init__(self, spec: TaskSpec, card: Card, hospitals: Sequence[Prepared]) -> None:
+    def __init__(self, spec: TaskSpec, start: Checkpoint, hospitals: Sequence[Prepared]) -> None:
         privacy, self._recipe, self._rounds = spec.privacy, recipe_for(spec, len(hospitals)), spec.rounds
         self._strategy, self._random = strategy_for(spec.strategy), secret_generator()
         self.checkpoint, self.weights = (
-            initial_checkpoint(card, spec.seed),
+            start,
             np.array([len(each.labels) for each in hospitals]),
         )
         samplings = [Sampling.of(groups_of(each.records, privacy), self._recipe) for each in hospitals]
@@ -65,5 +64,5 @@ class Simulation:
         return np.stack([update for update, _ in made])
 
 
-def simulate(spec: TaskSpec, card: Card, hospitals: Sequence[Prepared]) -> Checkpoint:
-    return deque(Simulation(spec, card, hospitals), maxlen=1).pop()
+def simulate(spec: TaskSpec, start: Checkpoint, hospitals: Sequence[Prepared]) -> Checkpoint:
+    return deque(Simulation(spec, start, hospitals), maxlen=1).pop()

@@ -1,12 +1,14 @@
 """A hospital's local steps: SGD on Poisson batches of groups, with clipping and noise when private."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from typing import Self
 
 import numpy as np
 import torch
+from torch import nn
 
 from fedchain.aggregation.checkpoint import Card, Checkpoint
 from fedchain.aggregation.strategies.base import Pace, Strategy
@@ -14,7 +16,10 @@ from fedchain.api.privacy import Privacy
 from fedchain.data.examples import Examples
 from fedchain.data.schema import NO_CLASS
 from fedchain.learning.clipping import Gradients
-from fedchain.learning.network import Network
+from fedchain.learning.frozen import NOTHING, Frozen
+from fedchain.learning.hardware import device
+from fedchain.learning.models import BatchNorm
+from fedchain.learning.network import Features, Network
 from fedchain.learning.noise import Noise
 from fedchain.learning.recipe import Recipe
 from fedchain.learning.soundness import require_separable
@@ -64,23 +69,23 @@ def groups_of(records: Array, privacy: Privacy) -> Groups:
 class Prepared:
     """Examples as a model takes them."""
 
-    features: torch.Tensor
+    features: Features
     labels: torch.Tensor
     records: Array
+    frozen: Frozen = NOTHING
 
     @classmethod
-    def of(cls, card: Card, examples: Examples) -> Self:
-        network = Network(card)
-        return cls(
-            network.features(examples.inputs), torch.from_numpy(examples.labels).to(network.device), examples.records
-        )
+    def of(cls, card: Card, examples: Examples, frozen: Frozen = NOTHING) -> Self:
+        labels = torch.from_numpy(examples.labels).to(device())
+        return cls(Network(card, frozen).features(examples.inputs), labels, examples.records, frozen)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
         """No patient is in two of them."""
         firsts = np.cumsum([0, *(each.records.max() + 1 for each in parts)])
         records = np.concatenate([each.records + first for each, first in zip(parts, firsts, strict=False)])
-        return cls(torch.cat([each.features for each in parts]), torch.cat([each.labels for each in parts]), records)
+        features = torch.cat([torch.as_tensor(each.features[:], device=device()) for each in parts])
+        return cls(features, torch.cat([each.labels for each in parts]), records, parts[0].frozen)
 
 
 @dataclass(frozen=True)
@@ -105,12 +110,27 @@ class Sampling:
         return np.asarray(self.eligible[random.choice(len(self.eligible), count, replace=False, shuffle=False)])
 
 
+@contextmanager
+def _learning(layers: nn.Module) -> Iterator[None]:
+    """Dropout is on, and BatchNorm keeps its statistics."""
+    for each in layers.modules():
+        each.training = not isinstance(each, BatchNorm)
+    try:
+        yield
+    finally:
+        layers.eval()
+
+
 class Trainer:
     def __init__(self, card: Card, prepared: Prepared, sampling: Sampling, recipe: Recipe) -> None:
-        self.network = Network(card)
+        self.network = Network(card, prepared.frozen)
         self._features, self._labels = prepared.features, prepared.labels
-        self._batch, self.steps = self._features[:0], recipe.steps_for(len(sampling.groups))
-        require_separable(self.network.layers, self._features[0])
+        self._batch, self.steps = (
+            torch.zeros(1, *prepared.features.shape[1:], device=device()),
+            recipe.steps_for(len(sampling.groups)),
+        )
+        with _learning(self.network.layers):
+            require_separable(self.network.layers, self._batch[0])
         self._gradients, self._sampling, self._recipe = Gradients(self.network.layers), sampling, recipe
 
     @torch.no_grad()
@@ -148,23 +168,30 @@ class Trainer:
     ) -> tuple[Array, Array | None]:
         """The update, and what the strategy would have the hospital remember."""
         correction = strategy.correction(checkpoint, memory, pace)
-        moved = self.train(checkpoint.weights, pace.schedule, noise_multiplier, random, strategy.pull, correction)
+        if not self._gradients.is_chain:
+            # For dropout.
+            torch.manual_seed(random.integers(1 << 32))
+        with _learning(self.network.layers):
+            moved = self.train(checkpoint.weights, pace.schedule, noise_multiplier, random, strategy.pull, correction)
         return strategy.outgoing(moved, self.steps, pace), strategy.remember(checkpoint, memory, moved, pace)
 
     def _gather(self, rows: Array, sizes: Array | None) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]:
         # oneDNN compiles a kernel for each new shape, so batches are filled up with rows that teach nothing.
-        count, device = len(rows), self.network.device
-        filler = -count % _ROUND_TO if count > 2 * _ROUND_TO else 0
-        batch = torch.from_numpy(np.concatenate([rows, rows[:filler]])).to(device)
+        filler = -len(rows) % _ROUND_TO if len(rows) > 2 * _ROUND_TO else 0
+        filled = np.concatenate([rows, rows[:filler]])
+        batch = torch.from_numpy(filled).to(device())
         labels = self._labels.index_select(0, batch)
         if filler:
-            labels[count:] = NO_CLASS
+            labels[len(rows) :] = NO_CLASS
             sizes = None if sizes is None else np.append(sizes, filler)
-        # Into the same memory each time, as fresh pages cost more than the copy.
-        if len(self._batch) < len(batch):
-            self._batch = self._features.new_empty(2 * len(batch), *self._features.shape[1:])
-        inputs = torch.index_select(self._features, 0, batch, out=self._batch[: len(batch)])
-        return inputs, labels, None if sizes is None else torch.from_numpy(sizes).to(device)
+        if isinstance(self._features, torch.Tensor):
+            # Into the same memory each time, as fresh pages cost more than the copy.
+            if len(self._batch) < len(batch):
+                self._batch = self._features.new_empty(2 * len(batch), *self._features.shape[1:])
+            inputs = torch.index_select(self._features, 0, batch, out=self._batch[: len(batch)])
+        else:
+            inputs = torch.from_numpy(self._features[filled]).to(device())
+        return inputs, labels, None if sizes is None else torch.from_numpy(sizes).to(device())
 
     def noisy_gradients(self, noise_multiplier: float | None, random: np.random.Generator) -> Iterator[torch.Tensor]:
         """Each is a new batch's sum, at the network's weights as they then are. With None, nothing is clipped.

@@ -31,6 +31,11 @@ class Database:
     def scan(self, start: str, end: str) -> Iterable[tuple[str, bytes]]:
         return self._connection.execute("SELECT * FROM state WHERE key >= ? AND key < ? ORDER BY key", (start, end))
 
+    def adopt(self, other: "Database") -> None:
+        """Its records, where there are none under their keys."""
+        with self._lock, transaction(self._connection):
+            self._connection.executemany("INSERT OR IGNORE INTO state VALUES (?, ?)", list(other.scan("", "~")))
+
     def execute(self, caller: Caller, function: str, arguments: bytes) -> bytes:
         with self._lock, transaction(self._connection):
             self._writes = {}

@@ -10,7 +10,6 @@ from fedchain.api.hospital import HospitalClient
 from fedchain.api.manifests import Manifests
 from fedchain.api.task import TrainingTask
 from fedchain.audit.spending import Recorded
-from fedchain.data import formats
 from fedchain.data.schema import Schema
 from fedchain.errors import FedChainError
 from fedchain.federation.hospital import acceptance, reconciling
@@ -104,7 +103,7 @@ def _plan_row(
 ) -> PlanRow:
     spec, dataset = task.spec, task.dataset_at(hospital)
     offer = Offer.of("plan", task.name, spec, len(manifests.asked(task)), schema)
-    examples = acceptance.with_task_classes(formats.read(manifests.locate(hospital, dataset), dataset), offer, False)
+    examples = acceptance.read_for(offer, dataset, manifests.locate(hospital, dataset), discreet=False)
     examples = examples.conformed(schema) if schema else examples
     spending = acceptance.plan(offer, dataset, hospital.private_datasets, examples, others)
     bearing = [each for each in pools(hospital.private_datasets) if each.bears(spending)]

@@ -11,8 +11,11 @@ from filelock import FileLock, Timeout
 
 from fedchain.api.base import Model
 from fedchain.audit.bundle import require_room
+from fedchain.blob import Blob
 from fedchain.durable import read_model, write_file
 from fedchain.errors import FedChainError
+from fedchain.federation.records import LEDGER_FILE, STORE_FOLDER
+from fedchain.ledger.embedded import Database
 
 
 class _Memo(Model):
@@ -39,6 +42,15 @@ class RunFolder:
             raise FedChainError(f"another run is using {self.path}") from None
         with lock:
             yield
+
+    def adopt(self, earlier: "RunFolder") -> None:
+        """Copy in another run's ledger and store, as a consortium's tasks share theirs."""
+        if not earlier.uid():
+            raise FedChainError(f"{earlier.path} is not the --out folder of an earlier run")
+        for file in (earlier.records / STORE_FOLDER).glob("b*"):
+            if not (copy := self.records / STORE_FOLDER / file.name).exists():
+                write_file(copy, Blob.open(file))
+        Database(self.records / LEDGER_FILE).adopt(Database(earlier.records / LEDGER_FILE))
 
     def _memo(self) -> _Memo | None:
         file = self.records / "run.json"

@@ -13,7 +13,7 @@ from fedchain.data import beats
 from fedchain.errors import FedChainError, listing
 from fedchain.learning.accounting import calibrate
 from fedchain.learning.clipping import Gradients
-from fedchain.learning.network import Network, initial_checkpoint
+from fedchain.learning.network import Network
 from fedchain.learning.recipe import recipe_for
 from fedchain.learning.trainer import Groups, Prepared, Sampling, Trainer, groups_of
 from fedchain.local.trial import Trial
@@ -52,9 +52,9 @@ class _Attacker:
     def _directions(self, standardised: Array) -> Array:
         """Of each one's gradient. Clipping hides its length."""
         found = []
-        for row in self._network.features((standardised * self.spread + self.mean).astype(np.float32)):
+        for row in self._network.map(torch.tensor(standardised * self.spread + self.mean, dtype=torch.float32)):
             self._gradients.total.zero_()
-            self._gradients.add_plain(row[None], self._label)
+            self._gradients.add_plain(row[None].to(self._label.device), self._label)
             found.append(torch.nn.functional.normalize(self._gradients.total, dim=0).cpu().numpy())
         return np.array(found, np.float64)
 
@@ -76,6 +76,8 @@ class _Attacker:
 @torch.no_grad()
 def attack(trial: Trial, hospital: str | None, place: int) -> Attack:
     hospital, spec, schema = hospital or next(iter(trial.hospitals)), trial.spec, trial.card.data
+    if schema.side or schema.categories:
+        raise FedChainError("the attack rebuilds only heartbeats and rows of numbers")
     if hospital not in trial.hospitals:
         raise FedChainError(f"the task's hospitals are {listing(trial.hospitals)}")
     if place >= len(examples := trial.hospitals[hospital]):
@@ -84,10 +86,17 @@ def attack(trial: Trial, hospital: str | None, place: int) -> Attack:
     recipe = recipe_for(spec.model_copy(update={"privacy": privacy}))
     rate = recipe.sample_rate(groups := len(groups_of(examples.records, privacy)))
     noise = calibrate(privacy.epsilon, privacy.delta, rate, spec.rounds * recipe.steps_for(groups)).noise_multiplier
-    one = replace(examples, inputs=examples.inputs[[place]], labels=examples.labels[[place]], records=np.zeros(1, int))
-    trainer = Trainer(trial.card, Prepared.of(trial.card, one), Sampling.of(Groups(one.records), recipe), recipe)
-    trainer.network.load(initial_checkpoint(trial.card, spec.seed).weights)
-    attacker = _Attacker(trainer.network, int(one.labels[0]), trial.evaluation[trial.scored_on].inputs)
+    one = replace(
+        examples, inputs=examples.inputs[place : place + 1], labels=examples.labels[[place]], records=np.zeros(1, int)
+    )
+    trainer = Trainer(
+        trial.card, Prepared.of(trial.card, one, trial.frozen), Sampling.of(Groups(one.records), recipe), recipe
+    )
+    trainer.network.load(trial.start.weights)
+    public = trial.evaluation[trial.scored_on].inputs[:]
+    if np.isnan(one.inputs[:]).any() or not len(public := public[~np.isnan(public).any(1)]):
+        raise FedChainError("the attack needs an example, and some evaluation data, with no missing value")
+    attacker = _Attacker(trainer.network, int(one.labels[0]), public)
 
     def shown(inputs: Array) -> Array:
         if schema.format == "Table":
@@ -98,7 +107,7 @@ def attack(trial: Trial, hospital: str | None, place: int) -> Attack:
         title: shown(attacker.rebuild(next(trainer.noisy_gradients(multiplier, secret_generator())).cpu().numpy()))
         for title, multiplier in {"without privacy": None, f"at ε = {privacy.epsilon:g}": noise}.items()
     }
-    seconds = beats.SECONDS if schema.format == "WFDB" else np.arange(schema.width) / _HEARTBEAT_RATE
+    seconds = beats.SECONDS if schema.format == "WFDB" else np.arange(schema.shape[0]) / _HEARTBEAT_RATE
     return Attack(
-        schema.classes[one.labels[0]], shown(one.inputs[0]), shown(attacker.mean), rebuilt, schema.columns, seconds
+        schema.classes[one.labels[0]], shown(one.inputs[:][0]), shown(attacker.mean), rebuilt, schema.columns, seconds
     )

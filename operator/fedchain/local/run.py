@@ -40,6 +40,7 @@ class LocalRun:
     folder: RunFolder
     state: Path
     on_progress: Callable[[TaskProgress], None]
+    earlier: RunFolder | None = None
 
     def _hospitals(self) -> list[HospitalClient]:
         """Those that the task asks. What a cluster would wait for is an error here."""
@@ -75,6 +76,8 @@ class LocalRun:
         authority = Authority.kept_in(self.state / "consortia" / consortium, consortium)
         mark, settings = fingerprint(authority.root.certificate), self._settings(hospitals)
         with self.folder.claimed():
+            if self.earlier:
+                self.folder.adopt(self.earlier)
             async with open_records(self.folder.records, self.folder.records) as records:
                 ledger, uid = records.ledger, self.folder.uid()
                 task = await ledger.call(FindTask(task=uid)) if uid else None
@@ -115,7 +118,7 @@ class LocalRun:
             spec = spec.model_copy(update={"encryption": spec.encryption.model_copy(update=own)})
         listen, records = f"{_LOOPBACK}:0", self.folder.records.resolve()
 
-        settings = CoordinatorSettings(listen=listen, ledger=records, store=records)
+        settings = CoordinatorSettings(listen=listen, ledger=records, store=records, state=self.state.resolve())
         credentials = authority.issue(Role.COORDINATOR, spec.consortium, _LOOPBACK)
         child = await processes.start("coordinator", "the coordinator", settings, credentials, authority)
         coordinator = f"{_LOOPBACK}:{await child.port()}"
@@ -127,10 +130,9 @@ class LocalRun:
         )
         work = [asyncio.create_task(director.run(coordinator, authority.issue(Role.OPERATOR, "local")))]
         try:
-            if spec.evaluation:
-                paths = {use: self.manifests.locate(self.task, each) for use, each in spec.evaluation.sources().items()}
+            if paths := {use: self.manifests.locate(self.task, each) for use, each in spec.publications().items()}:
                 publisher = PublisherSettings(
-                    coordinator=coordinator, task=uid, evaluation=spec.evaluation, paths=paths
+                    coordinator=coordinator, task=uid, evaluation=spec.evaluation, model=spec.model, paths=paths
                 )
                 work.append(
                     asyncio.create_task(run_publisher(publisher, authority.issue(Role.PUBLISHER, spec.consortium)))

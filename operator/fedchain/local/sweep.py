@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from fedchain.learning.network import Scorer
 from fedchain.learning.scores import Figures
 from fedchain.learning.simulation import simulate
 from fedchain.learning.trainer import Prepared
@@ -52,11 +51,11 @@ def sweep_points(trial: Trial, epsilon: float | None, runs: int) -> list[Point]:
     privacy = trial.spec.privacy.model_copy(update={"enabled": bool(epsilon), "epsilon": epsilon or 1})
     spec, scorer = (
         trial.spec.model_copy(update={"privacy": privacy}),
-        Scorer(trial.card, trial.evaluation[trial.scored_on]),
+        trial.scorer(trial.scored_on),
     )
 
     def trained(hospitals: Sequence[Prepared]) -> list[Figures]:
-        scores = (scorer.score(simulate(spec, trial.card, hospitals).weights) for _ in range(runs))
+        scores = (scorer.score(simulate(spec, trial.start, hospitals).weights) for _ in range(runs))
         return list(filter(None, (Figures.of(each, trial.card.data.classes) for each in scores)))
 
     everyone = list(trial.prepared.values())

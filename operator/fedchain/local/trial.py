@@ -4,51 +4,62 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from fedchain.aggregation.checkpoint import Card
+from fedchain.aggregation.checkpoint import Card, Checkpoint
 from fedchain.api.manifests import Manifests
 from fedchain.api.task import TaskSpec, TrainingTask
 from fedchain.data import formats
+from fedchain.data.cache import Cache
 from fedchain.data.examples import Examples
 from fedchain.data.schema import Schema
 from fedchain.errors import FedChainError, listing
-from fedchain.federation.coordinator.evaluation import agreed_schema, card_for
-from fedchain.learning.network import initial_checkpoint
+from fedchain.federation.coordinator.evaluation import agreed_schema
+from fedchain.federation.publisher import weights_in
+from fedchain.learning.beginning import begin
+from fedchain.learning.frozen import Frozen
+from fedchain.learning.network import Scorer
 from fedchain.learning.trainer import Prepared
 
 
 def read_evaluation(manifests: Manifests, task: TrainingTask) -> tuple[Schema, dict[str, Examples]]:
     assert task.spec.evaluation
-    sets = {
-        use: formats.read(manifests.locate(task, each), each) for use, each in task.spec.evaluation.sources().items()
-    }
+    needs, sources = formats.Needs(task.spec.model.side), task.spec.evaluation.sources()
+    sets = {use: formats.read(manifests.locate(task, each), each, needs) for use, each in sources.items()}
     return agreed_schema(task.spec, {use: each.schema for use, each in sets.items()}), sets
 
 
 @dataclass(frozen=True)
 class Trial:
     spec: TaskSpec
-    card: Card
+    start: Checkpoint
+    frozen: Frozen
     hospitals: dict[str, Examples]
     evaluation: dict[str, Examples]
 
     @classmethod
-    def read(cls, manifests: Manifests, task: TrainingTask) -> Self:
+    def read(cls, manifests: Manifests, task: TrainingTask, cache: Cache = Cache()) -> Self:  # noqa: B008
         spec, hospitals = task.spec, manifests.asked(task)
         if private := [each.name for each in hospitals if not task.dataset_at(each).trial]:
             raise FedChainError(
                 f"no budget covers this, so it takes only trial data, and that of {listing(private)} is private"
             )
-        if not spec.evaluation:
-            raise FedChainError("this needs a task with evaluation data")
+        if not spec.evaluation or spec.model.start_from:
+            raise FedChainError("this needs a task with evaluation data, and no startFrom")
         schema, sets = read_evaluation(manifests, task)
-        card = initial_checkpoint(card_for(spec.model, schema, sets.get("validation")), spec.seed).card
+        weights = weights_in(manifests.locate(task, spec.model.weights)) if spec.model.weights else None
+        beginning, needs = begin(spec, schema, sets, weights, cache), formats.Needs(spec.model.side, cache)
         datasets = {
-            each.name: formats.read(manifests.locate(each, task.dataset_at(each)), task.dataset_at(each))
+            each.name: formats.read(manifests.locate(each, task.dataset_at(each)), task.dataset_at(each), needs)
             for each in hospitals
         }
-        return cls(
-            spec, card, *({name: each.conformed(schema) for name, each in part.items()} for part in (datasets, sets))
-        )
+        conformed = {name: each.conformed(schema) for name, each in datasets.items()}
+        return cls(spec, beginning.checkpoint, beginning.frozen, conformed, beginning.evaluation)
+
+    @property
+    def card(self) -> Card:
+        return self.start.card
+
+    def scorer(self, use: str) -> Scorer:
+        return Scorer(self.card, self.evaluation[use], self.frozen)
 
     @property
     def scored_on(self) -> str:
@@ -57,4 +68,4 @@ class Trial:
 
     @cached_property
     def prepared(self) -> dict[str, Prepared]:
-        return {name: Prepared.of(self.card, each) for name, each in self.hospitals.items()}
+        return {name: Prepared.of(self.card, each, self.frozen) for name, each in self.hospitals.items()}

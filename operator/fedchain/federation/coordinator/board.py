@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from fedchain.aggregation.checkpoint import Card
+from fedchain.aggregation.strategies import strategy_for
 from fedchain.api.task import Phase, TaskSpec
 from fedchain.blob import Blob
 from fedchain.data.schema import Schema, name_key
@@ -15,6 +16,7 @@ from fedchain.federation.changes import Changes
 from fedchain.federation.coordinator.admission import Admission, Wait, admit
 from fedchain.federation.coordinator.attendance import Register
 from fedchain.federation.coordinator.evaluation import Published, agreed_schema
+from fedchain.federation.coordinator.inheritance import Earlier
 from fedchain.federation.coordinator.referee import Referee
 from fedchain.federation.coordinator.steps import Ballot, Collection, KeyRequest
 from fedchain.identity.envelope import wrap
@@ -49,7 +51,8 @@ class Board:
 
     heard: dict[str, m.Heard] = field(default_factory=dict)
     published: dict[tuple[str, str], Published | str] = field(default_factory=dict)
-    """By the digest of `spec.evaluation` and the use; a string says why the set cannot be read."""
+    """By the digest of what is wanted, and the use; a string says why it cannot be read."""
+    earlier: Earlier | Wait | None = None
 
     loaded: bool = False
     """Whether what follows reflects the ledger."""
@@ -111,10 +114,12 @@ class Board:
         self.submissions[submission.zone] = submission
 
     def note_handovers(self, recorded: Iterable[SignedHandover]) -> None:
-        self.handovers, self.envelopes = [each.handover for each in recorded], {}
-        for handover in self.handovers:
-            for name, envelope in handover.envelopes.items():
-                self.envelopes.setdefault(name, []).append(envelope)
+        self.handovers = [each.handover for each in recorded]
+        self.envelopes = m.envelopes_in(self.handovers)
+
+    def may_make_key(self, hospital: str) -> bool:
+        """With an inheritance, only one that can open it."""
+        return not (isinstance(self.earlier, Earlier) and self.earlier.sealed) or hospital in self.earlier.envelopes
 
     def holds_key(self, hospital: str) -> bool:
         return len(self.envelopes.get(hospital, ())) > (
@@ -160,21 +165,36 @@ class Board:
         if why != earlier:
             self.changes.notify()
 
-    def evaluation(self) -> tuple[dict[str, Published], Schema | None] | Wait:
-        """The evaluation sets of a task that has not started, and their schema."""
-        if not (wanted := self.spec.evaluation):
-            return {}, None
-        found = {use: self.published.get((wanted.digest(), use)) for use in wanted.sources()}
-        for use, each in found.items():
-            if each is None:
-                return Wait("WaitingForEvaluationData", f"the {use} set has not been read yet")
+    def publications(self) -> dict[str, Published] | Wait:
+        """Of a task that has not started."""
+        wanted, found = m.Wanted(evaluation=self.spec.evaluation, model=self.spec.model).digest(), {}
+        for use in self.spec.publications():
+            what = "model.weights" if use == "weights" else f"the {use} set"
+            if (each := self.published.get((wanted, use))) is None:
+                return Wait("WaitingForEvaluationData", f"{what} has not been read yet")
             if isinstance(each, str):
-                return Wait("BadEvaluationData", f"the {use} set cannot be used: {each}", stuck=True)
-        sets = {use: each for use, each in found.items() if isinstance(each, Published)}
+                return Wait("BadEvaluationData", f"{what} cannot be used: {each}", stuck=True)
+            found[use] = each
+        return found
+
+    def _schema(self, earlier: Earlier | None) -> Schema | Wait | None:
+        if isinstance(published := self.publications(), Wait):
+            return published
+        schemas = {"earlier task's": earlier.checkpoint.card.data} if earlier else {}
+        schemas |= {use: each.schema for use, each in published.items() if each.schema}
+        spec = self.spec.model_copy(update={"classes": earlier.checkpoint.card.data.classes}) if earlier else self.spec
         try:
-            return sets, agreed_schema(self.spec, {use: each.schema for use, each in sets.items()})
+            return agreed_schema(spec, schemas) if schemas else None
         except FedChainError as error:
             return Wait("BadEvaluationData", str(error), stuck=True)
+
+    def _strategy_objection(self) -> Wait | None:
+        try:
+            if strategy_for(self.spec.strategy).needs_single_updates and self.spec.encryption.is_on:
+                raise FedChainError(f"{self.spec.strategy.name} compares single updates, which encryption hides")
+        except FedChainError as error:
+            return Wait("BadStrategy", str(error), stuck=True)
+        return None
 
     def proposal(self) -> tuple[m.Offer, Schema | None] | Wait:
         """What hospitals are asked to accept, and the schema if it is already fixed."""
@@ -184,10 +204,17 @@ class Board:
             return Wait("BadClasses", "two of the task's classes differ only in case or spacing", stuck=True)
         if (publisher := self.spec.encryption.publisher_key) and not wrap(b"", publisher, ""):
             return Wait("BadPublisherKey", "encryption.publisherKey is not a key from fedchain keygen", stuck=True)
-        if isinstance(evaluation := self.evaluation(), Wait):
-            return evaluation
-        _, schema = evaluation
-        return m.Offer.of(self.uid, self.declared.name, self.spec, len(self.declared.hospitals), schema), schema
+        earlier = self.earlier if self.spec.model.start_from else None
+        if isinstance(earlier, Wait):
+            return earlier
+        if self.spec.model.start_from != (earlier and earlier.name):
+            return Wait("WaitingForEarlierTask", f"looking for the task {self.spec.model.start_from}")
+        if objection := self._strategy_objection() or (earlier.objection(self.spec) if earlier else None):
+            return objection
+        if isinstance(schema := self._schema(earlier), Wait):
+            return schema
+        selected, sealed = len(self.declared.hospitals), earlier.sealed if earlier else None
+        return m.Offer.of(self.uid, self.declared.name, self.spec, selected, schema, sealed), schema
 
     def admission(self, offer: m.Offer, schema: Schema | None) -> Admission:
         digest = self.started.digests[0] if self.started else offer.digest()
@@ -222,6 +249,10 @@ class Board:
     def shortfall(self, admission: Admission) -> Wait | None:
         wait, encryption = admission.shortfall(self.needed), self.spec.encryption
         most = len(admission.accepted) if self.started else len(self.declared.hospitals)
+        if not (wait or self.handovers or any(map(self.may_make_key, admission.accepted))):
+            return Wait(
+                "WaitingForKey", "no hospital that is ready can open the earlier task's model", not admission.silent
+            )
         if wait and wait.reason != "Declined" and encryption.is_on and 0 < most < encryption.min_group:
             rule = f"an encrypted total needs encryption.minGroup = {encryption.min_group} hospitals"
             return Wait("GroupTooSmall", f"{rule}: {wait.message}", wait.stuck)
@@ -238,6 +269,7 @@ class Board:
             keys = m.Keys(fingerprint=first.key, scheme_key=first.scheme_key, initial_checkpoint=initial)
         return m.HospitalView(
             offer=None if isinstance(proposal, Wait) else proposal[0],
+            frozen=self.started.card.frozen if self.started else None,
             keys=keys,
             assignment=self.collection.assignment if self.collection else None,
             opening=self.ballot.opening if self.ballot else None,
@@ -246,6 +278,8 @@ class Board:
         )
 
     def _own(self, hospital: str) -> m.Own:
+        request = self.key_request if self.key_request and self.key_request.sender == hospital else None
+        earlier = self.earlier.envelopes if request and isinstance(self.earlier, Earlier) else {}
         return m.Own(
             report=self.heard[hospital].digest_of_report if hospital in self.heard else None,
             steps=self.receipts[hospital].steps if hospital in self.receipts else 0,
@@ -253,7 +287,8 @@ class Board:
             heard=self.started.referee.heard.get(hospital, 0) if self.started else 0,
             is_suspected=bool(self.started and self.started.referee.is_suspect(hospital)),
             envelopes=self.envelopes.get(hospital, []),
-            wrap_for=self.key_request.readers if self.key_request and self.key_request.sender == hospital else None,
+            wrap_for=request.readers if request else None,
+            earlier_envelopes=earlier.get(hospital, []),
             closes=bool(self.ballot and hospital in self.ballot.members),
         )
 
@@ -290,7 +325,9 @@ class Board:
             warnings=listing((f"{name}: {words}" for name, words in admission.warnings.items()), "; ", 3),
         )
         if not (self.started and self.standing):
-            return progress.model_copy(update={"needs_evaluation": isinstance(self.evaluation(), Wait)})
+            return progress.model_copy(
+                update={"needs_evaluation": isinstance(self.publications(), Wait) or wait.reason == "BadEvaluationData"}
+            )
         classes = self.started.card.data.classes
         spent = [float(receipt.spend.epsilon) for receipt in self.receipts.values() if receipt.spend]
         if self.standing.test and self.standing.test.noised:

@@ -27,7 +27,7 @@ async def collect(board: Board, ledger: Ledger, current: Round) -> Collection | 
         return Discard("no hospital made the task's key")
     assignment = assignment_of(board, current)
     collection = board.collection = Collection(
-        current, assignment, gathering_for(carrier_for(assignment.encoding), board.spec.strategy)
+        current, assignment, gathering_for(carrier_for(assignment.encoding), assignment.keeps_each)
     )
     board.wait = board.ballot = None
     board.changes.notify()

@@ -45,7 +45,9 @@ async def _add(board: Board, collection: Collection, submission: Submission, con
 
 
 async def take_handover(board: Board, ledger: Ledger, store: Store, signed: SignedHandover, body: Body) -> None:
-    handover, scheme_key = signed.handover, await body.take(m.MAX_SCHEME_KEY)
+    if not board.started:
+        raise Refused("the task has not started")
+    handover, scheme_key = signed.handover, await body.take(board.started.offer.max_sealed_key)
 
     async def record() -> None:
         async with board.sharing:

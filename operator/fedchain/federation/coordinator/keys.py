@@ -14,7 +14,9 @@ def ask_for_envelopes(board: Board, vigil: Vigil, hospitals: Collection[str]) ->
     request, lacking = None, {name for name in hospitals if not board.holds_key(name)}
     if lacking:
         holders = {name for name in board.members if board.holds_key(name) and not board.has_wrapped(name, lacking)}
-        if senders := board.admitted().accepted.keys() & (holders if board.handovers else set(hospitals)):
+        if senders := board.admitted().accepted.keys() & (
+            holders if board.handovers else set(filter(board.may_make_key, hospitals))
+        ):
             request = KeyRequest(
                 vigil.pick(senders), {name: board.members[name].envelope_key for name in sorted(lacking)}
             )
@@ -43,7 +45,7 @@ async def await_key(board: Board, hospitals: Collection[str]) -> bool:
         ask_for_envelopes(board, vigil, hospitals)
         lost = vigil.lost(hospitals)
         shortfall = board.shortfall(board.admitted().without(lost))
-        if lost == set(hospitals) and (not shortfall or board.is_hopeless()):
+        if not any(map(board.may_make_key, set(hospitals) - lost)) and (not shortfall or board.is_hopeless()):
             board.mark_missing(lost)
             return False
         maker = board.key_request.sender if board.key_request else "a hospital"

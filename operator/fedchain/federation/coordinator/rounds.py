@@ -20,6 +20,7 @@ from fedchain.federation.coordinator.retention import release_rounds
 from fedchain.federation.coordinator.terms import assignment_of, group_of
 from fedchain.federation.coordinator.testing import held_out_score, testings
 from fedchain.federation.coordinator.voting import close_by_vote
+from fedchain.learning.frozen import Frozen
 from fedchain.learning.network import Scorer
 from fedchain.ledger.base import Ledger
 from fedchain.store.base import Store
@@ -111,6 +112,9 @@ class Rounds:
             board.show(wait)
             await board.changes.wait()
         picked = {name: admission.accepted[name] for name in self._referee.pick(admission.accepted, number)}
+        if not board.handovers and not any(map(board.may_make_key, picked)):
+            maker = min(filter(board.may_make_key, admission.accepted))
+            picked[maker] = admission.accepted[maker]
         hospitals = {hospital: board.zones[hospital] for hospital in picked}
         newcomers = [member for hospital, member in picked.items() if hospital not in board.members]
         caps = (weight_cap(each.examples for each in group.values()) for group in (admission.accepted, picked))
@@ -126,7 +130,7 @@ class Rounds:
         collected = await collect(self._board, self._ledger, current)
         if isinstance(collected, Discard):
             return collected
-        total = await asyncio.to_thread(collected.gathering.total)
+        total = await asyncio.to_thread(collected.gathering.total, strategy_for(self._spec.strategy))
         cid = await asyncio.to_thread(self._store.put, total)
         fix = FixTotal(task=current.task, number=current.number, cid=cid, zones=list(collected.received))
         return await self._ledger.call(fix), total
@@ -205,4 +209,8 @@ class Rounds:
         self._board.changes.notify()
 
     async def _scorer(self, cid: str) -> Scorer:
-        return await asyncio.to_thread(lambda: Scorer(self._card, Examples.unpack(self._store.get(cid).read())))
+        def load() -> Scorer:
+            frozen = Frozen(self._store.get(self._card.frozen) if self._card.frozen else None)
+            return Scorer(self._card, Examples.unpack(self._store.get(cid).read()), frozen)
+
+        return await asyncio.to_thread(load)

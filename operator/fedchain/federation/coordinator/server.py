@@ -9,6 +9,7 @@ from fedchain.api.hospital import Balance
 from fedchain.audit import api
 from fedchain.audit.spending import recorded_for
 from fedchain.blob import Blob
+from fedchain.data.cache import Cache
 from fedchain.data.examples import Examples
 from fedchain.errors import FedChainError, Unreachable
 from fedchain.federation import messages as m
@@ -39,7 +40,8 @@ _SWEEP_SECONDS = 300
 
 
 class Coordinator:
-    def __init__(self, authority: Authority, records: Records, work: asyncio.TaskGroup) -> None:
+    def __init__(self, authority: Authority, records: Records, work: asyncio.TaskGroup, cache: Cache) -> None:
+        self._cache = cache
         self._authority, self._records, self._work = authority, records, work
         self.ledger, self._store = records.ledger, records.store
         self._arrivals, self._register = Changes(), Register()
@@ -111,7 +113,7 @@ class Coordinator:
             try:
                 await load(board, self.ledger, self._store)
                 if not board.started:
-                    await start(board, self.ledger, self._store)
+                    await start(board, self.ledger, self._store, self._cache)
                 if not board.ended:
                     await Rounds(board, self.ledger, self._store).run()
             except Exception as error:
@@ -164,11 +166,12 @@ class Coordinator:
         board = self._board(publication.task)
 
         def keep(content: Blob) -> Published:
-            return Published(schema=Examples.unpack(content.read()).schema, cid=self._store.put(content))
+            schema = None if publication.use == "weights" else Examples.unpack(content.read()).schema
+            return Published(schema=schema, cid=self._store.put(content))
 
         content = await body.take(m.MAX_EVALUATION_BYTES)
         kept = None if publication.problem else await asyncio.to_thread(keep, content)
-        board.published[publication.evaluation, publication.use] = kept or str(publication.problem)
+        board.published[publication.wanted, publication.use] = kept or str(publication.problem)
         self._changes.notify()
         return m.Nothing()
 
@@ -248,7 +251,9 @@ async def run_coordinator(
     async with AsyncExitStack() as stack:
         records = await stack.enter_async_context(open_records(settings.ledger, settings.store))
         work = await stack.enter_async_context(asyncio.TaskGroup())
-        coordinator = Coordinator(authority, records, work)
+        coordinator = Coordinator(
+            authority, records, work, Cache.kept_in(settings.state) if settings.state else Cache()
+        )
         if settings.audit:
             await stack.enter_async_context(
                 api.serving(settings.audit, credentials, coordinator.ledger, coordinator.is_member)

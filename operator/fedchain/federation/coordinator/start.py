@@ -7,15 +7,19 @@ from datetime import UTC, datetime
 
 from fedchain.aggregation.checkpoint import Checkpoint, Stamp
 from fedchain.aggregation.headroom import guard_bits
+from fedchain.api.task import BUILT_IN_MODELS
 from fedchain.blob import Blob
+from fedchain.data.cache import Cache
 from fedchain.data.examples import Examples
 from fedchain.data.schema import ECG_CLASSES, Schema
 from fedchain.federation.coordinator.admission import Wait
 from fedchain.federation.coordinator.board import Board, Started
-from fedchain.federation.coordinator.evaluation import card_for
+from fedchain.federation.coordinator.evaluation import Published
+from fedchain.federation.coordinator.inheritance import Earlier, find_earlier
 from fedchain.federation.coordinator.referee import Referee
 from fedchain.federation.messages import Offer
-from fedchain.learning.network import initial_checkpoint
+from fedchain.learning.beginning import Beginning, begin, prepared
+from fedchain.learning.frozen import Frozen
 from fedchain.ledger.base import Ledger
 from fedchain.store.base import Store
 from fedchain_chaincode.queries import FindTask, GetStanding, ListHandovers, ListMembers, ListRounds, ListSubmissions
@@ -24,6 +28,7 @@ from fedchain_chaincode.transactions import CreateTrainingTask
 
 # Once enough have accepted, how long the first round waits for the rest. Later ones join at a later round.
 _GRACE_SECONDS = 10
+_LOOK_SECONDS = 2
 
 
 async def load(board: Board, ledger: Ledger, store: Store) -> None:
@@ -33,6 +38,8 @@ async def load(board: Board, ledger: Ledger, store: Store) -> None:
         board.members = {member.hospital: member for member in await ledger.all(ListMembers(task=board.uid))}
         board.note_handovers(await ledger.all(ListHandovers(task=board.uid)))
         offer = Offer.model_validate_json(task.terms)
+        if offer.inheritance and not board.handovers:
+            board.earlier = await find_earlier(offer.inheritance.task, ledger, store)
         referee = await _referee(board, ledger, Referee(offer.spec, task.quorum))
         board.started, board.standing = Started(task, offer, initial.card, referee), standing
     board.loaded = True
@@ -54,19 +61,37 @@ async def _referee(board: Board, ledger: Ledger, referee: Referee) -> Referee:
     return referee
 
 
-async def start(board: Board, ledger: Ledger, store: Store) -> None:
-    offer, schema = await _agreement(board)
-    selected, evaluation = len(board.declared.hospitals), board.evaluation()
+def _store_beginning(
+    offer: Offer, schema: Schema, published: dict[str, Published], earlier: Earlier | None, store: Store, cache: Cache
+) -> dict[str, str]:
+    """The CIDs of the first checkpoint and the evaluation sets."""
+    contents, model = {use: store.get(each.cid) for use, each in published.items()}, offer.spec.model
+    weights = contents.pop("weights", None)
+    sets = {use: Examples.unpack(content.read()) for use, content in contents.items()}
+    if earlier:
+        card = earlier.checkpoint.card.model_copy(update={"model": model})
+        frozen = Frozen(store.get(card.frozen) if card.frozen else None, cache)
+        beginning = Beginning(Checkpoint(card, earlier.checkpoint.weights), frozen, prepared(card, frozen, sets))
+    else:
+        beginning = begin(offer.spec, schema, sets, weights, cache)
+    if beginning.frozen.content:
+        store.put(beginning.frozen.content)
+    cids = {use: each.cid for use, each in published.items()}
+    if beginning.checkpoint.card.embedding:
+        cids |= {use: store.put(Blob(each.pack())) for use, each in beginning.evaluation.items()}
+    return cids | {"checkpoint": store.put(Blob(beginning.checkpoint.pack(Stamp(task=offer.task, round=0))))}
+
+
+async def start(board: Board, ledger: Ledger, store: Store, cache: Cache) -> None:
+    offer, schema = await _agreement(board, ledger, store)
+    selected, published = len(board.declared.hospitals), board.publications()
     # Raises if a sum over all of them could not be exact.
     guard_bits(selected)
-    assert not isinstance(evaluation, Wait)
-    cids = {use: each.cid for use, each in evaluation[0].items()}
-
-    def store_initial() -> str:
-        validation = Examples.unpack(store.get(cids["validation"]).read()) if "validation" in cids else None
-        card = card_for(offer.spec.model, schema, validation)
-        return store.put(Blob(initial_checkpoint(card, offer.spec.seed).pack(Stamp(task=board.uid, round=0))))
-
+    assert not isinstance(published, Wait) and not isinstance(board.earlier, Wait)
+    if offer.spec.model.name not in BUILT_IN_MODELS:
+        board.show(Wait("PreparingModel", f"loading {offer.spec.model.name}, and preparing any evaluation data for it"))
+    cids = await asyncio.to_thread(_store_beginning, offer, schema, published, board.earlier, store, cache)
+    board.show(None)
     rewards, target = offer.spec.rewards, offer.spec.target_accuracy
     task = Task(
         uid=board.uid,
@@ -77,7 +102,7 @@ async def start(board: Board, ledger: Ledger, store: Store) -> None:
         min_group=offer.spec.encryption.min_group if offer.spec.encryption.is_on else None,
         classes=schema.classes,
         max_staleness=offer.spec.asynchronous.max_staleness if offer.spec.asynchronous else 0,
-        initial_checkpoint=await asyncio.to_thread(store_initial),
+        initial_checkpoint=cids["checkpoint"],
         target_accuracy=max(1, round(target * MILLION)) if target else None,
         pool=rewards.pool if rewards else 0,
         weights=Weights(**rewards.weights.plain()) if rewards else Weights(),
@@ -89,9 +114,22 @@ async def start(board: Board, ledger: Ledger, store: Store) -> None:
     await load(board, ledger, store)
 
 
-async def _agreement(board: Board) -> tuple[Offer, Schema]:
+async def _look_for_earlier(board: Board, ledger: Ledger, store: Store) -> None:
+    while (name := board.spec.model.start_from) != (board.earlier.name if isinstance(board.earlier, Earlier) else None):
+        found = await find_earlier(name, ledger, store) if name else None
+        if not isinstance(found, Wait) or found != board.earlier:
+            board.earlier = found
+            board.changes.notify()
+        if isinstance(found, Wait):
+            return
+    if not name:
+        board.earlier = None
+
+
+async def _agreement(board: Board, ledger: Ledger, store: Store) -> tuple[Offer, Schema]:
     enough_since = None
     while True:
+        await _look_for_earlier(board, ledger, store)
         proposal = board.proposal()
         if isinstance(proposal, Wait):
             wait: Wait | None = proposal
@@ -101,7 +139,7 @@ async def _agreement(board: Board) -> tuple[Offer, Schema]:
         if wait or board.declared.spec.suspend:
             enough_since = None
             board.show(wait)
-            await board.changes.wait()
+            await board.changes.wait(_LOOK_SECONDS if isinstance(board.earlier, Wait) else None)
             continue
         enough_since = enough_since or time.monotonic()
         left = enough_since + _GRACE_SECONDS - time.monotonic()
@@ -110,4 +148,4 @@ async def _agreement(board: Board) -> tuple[Offer, Schema]:
             continue
         assert admission.layout and not isinstance(proposal, Wait)
         offer, layout = proposal[0], admission.layout
-        return offer, Schema(format=layout.format, columns=layout.columns, classes=offer.classes or ECG_CLASSES)
+        return offer, layout.with_classes(offer.classes or ECG_CLASSES)

@@ -7,6 +7,7 @@ from fedchain.aggregation.screening import NoiseLimit
 from fedchain.aggregation.strategies import strategy_for
 from fedchain.federation.coordinator.board import Board, Started
 from fedchain.federation.messages import Assignment, Screen
+from fedchain.learning.catalogue import family_of
 from fedchain_chaincode.records import Member, Round
 
 
@@ -22,6 +23,8 @@ def _noise_limit(started: Started, schedule: float) -> NoiseLimit | None:
     spec, recipe = started.offer.spec, started.offer.recipe
     if (
         not recipe.max_noise
+        # The last layer of these may be any.
+        or family_of(spec.model) in ("own", "backbone")
         or recipe.local_epochs
         or spec.compression.is_on
         or not strategy_for(spec.strategy).keeps_noise
@@ -58,6 +61,7 @@ def assignment_of(board: Board, current: Round) -> Assignment:
         encoding=encoding,
         examples=sum(weights),
         pace=pace,
+        keeps_each=strategy_for(spec.strategy).needs_single_updates,
         earlier=dict(started.referee.starts),
         screen=Screen(noise=_noise_limit(started, pace.schedule), lengths=started.referee.lengths)
         if spec.screening.enabled

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from fedchain.aggregation.carriers import carrier_for
 from fedchain.aggregation.encoding import BadUpdate
 from fedchain.aggregation.gathering import gathering_for
-from fedchain.api.task import StrategySpec
 from fedchain.blob import Blob
 from fedchain.federation.edge.inspector import Finding, Inspector, refreshed
 from fedchain.federation.messages import Assignment, Own
@@ -16,13 +15,11 @@ from fedchain_chaincode.world import require
 
 
 class Collector:
-    def __init__(
-        self, assignment: Assignment, members: list[Member], strategy: StrategySpec, is_repeat: bool = False
-    ) -> None:
+    def __init__(self, assignment: Assignment, members: list[Member], is_repeat: bool = False) -> None:
         """A repeat gathers again what the ledger has already accepted."""
         self.task, self.assignment, self.is_repeat = assignment.encoding.task, assignment, is_repeat
         self.members, self.carrier = {member.hospital: member for member in members}, carrier_for(assignment.encoding)
-        self.strategy, self._sum = strategy, gathering_for(self.carrier, strategy)
+        self._sum = gathering_for(self.carrier, assignment.keeps_each)
         self._complete, self._adding = asyncio.Event(), asyncio.Lock()
         self.inspector: Inspector | None = None
         self._receipts: dict[str, SignedReceipt] = {}

@@ -6,6 +6,8 @@ from fedchain.aggregation.checkpoint import Checkpoint
 from fedchain.aggregation.screening import effect_of
 from fedchain.blob import Blob
 from fedchain.data.examples import Examples
+from fedchain.learning.catalogue import require_fit
+from fedchain.learning.frozen import Frozen
 from fedchain.learning.network import Scorer
 from fedchain.tensors import Array
 from fedchain_chaincode.records import Effect
@@ -14,8 +16,10 @@ from fedchain_chaincode.records import Effect
 class Gauge:
     """For one task."""
 
-    def __init__(self, checkpoint: Blob, validation: Blob) -> None:
-        self._scorer = Scorer(Checkpoint.unpack(checkpoint.read()).card, Examples.unpack(validation.read()))
+    def __init__(self, checkpoint: Blob, validation: Blob, frozen: Blob | None) -> None:
+        card = Checkpoint.unpack(checkpoint.read()).card
+        require_fit(card.model, card.data.format)
+        self._scorer = Scorer(card, Examples.unpack(validation.read()), Frozen(frozen))
         self.can_judge = self._scorer.can_judge
         self._lock = threading.Lock()
         self._start: tuple[Blob, Array, Array] | None = None

@@ -7,9 +7,8 @@ from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from fedchain.api.task import StrategySpec
 from fedchain.blob import Blob
-from fedchain.errors import Unreachable
+from fedchain.errors import FedChainError, Unreachable
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
 from fedchain.federation.changes import Changes, together
@@ -101,15 +100,15 @@ class Edge:
                 del self._collectors[uid]
                 self._deliveries.pop(uid).cancel()
             for uid, task in view.tasks.items():
-                if task.awaited and task.common.assignment and task.common.offer:
-                    self._collect(uid, task.common.assignment, task.awaited, task.common.offer.spec.strategy)
+                if task.awaited and task.common.assignment:
+                    self._collect(uid, task.common.assignment, task.awaited)
             self._contents.follow({uid: task.common for uid, task in view.tasks.items()})
             self._gauges = {uid: gauge for uid, gauge in self._gauges.items() if uid in view.tasks}
             self._changes.notify()
 
-    def _collect(self, uid: str, assignment: m.Assignment, awaited: list[Member], strategy: StrategySpec) -> None:
+    def _collect(self, uid: str, assignment: m.Assignment, awaited: list[Member]) -> None:
         if uid not in self._collectors:
-            self._collectors[uid] = Collector(assignment, awaited, strategy)
+            self._collectors[uid] = Collector(assignment, awaited)
         self._collectors[uid].narrow(awaited)
         # A sum that was delivered is awaited again when the coordinator has restarted.
         if uid not in self._deliveries or self._deliveries[uid].done():
@@ -123,7 +122,7 @@ class Edge:
         if recorded.sum != offered.sum:
             # An earlier edge recorded this round. Its choice of updates stands, so gather just those again.
             members = [collector.members[name] for name in recorded.accepted() if name in collector.members]
-            self._collectors[uid] = Collector(collector.assignment, members, collector.strategy, is_repeat=True)
+            self._collectors[uid] = Collector(collector.assignment, members, is_repeat=True)
             self._changes.notify()
             raise Refused(f"round {offered.round} was recorded with other updates; collecting those")
         await self._coordinator.upload(protocol.SEND_SUM, m.AboutRound(task=uid, round=offered.round), encoded)
@@ -194,7 +193,13 @@ class Edge:
         async with self._loading:
             if assignment.measure_on and uid not in self._gauges:
                 validation = await self._contents.get(m.Content(task=uid, cid=assignment.measure_on))
-                gauge = await asyncio.to_thread(_new_gauge, checkpoint, validation)
+                cid = self._view.tasks[uid].common.frozen
+                frozen = await self._contents.get(m.Content(task=uid, cid=cid)) if cid else None
+                try:
+                    gauge = await asyncio.to_thread(_new_gauge, checkpoint, validation, frozen)
+                except FedChainError as error:
+                    self._trouble = f"the edge of {self._zone} cannot measure updates: {error}"[:2000]
+                    raise
                 self._gauges[uid] = gauge
             return Inspector(assignment, checkpoint, self._gauges.get(uid))
 
@@ -240,8 +245,9 @@ class Edge:
         return m.Nothing()
 
     async def _relay_key(self, caller: Identity, signed: SignedHandover, body: Body) -> m.Nothing:
-        self._require_own(caller, signed.handover.task, signed.handover.sender)
-        return await self._coordinator.upload(protocol.RELAY_KEY, signed, await body.take(m.MAX_SCHEME_KEY))
+        if not (offer := self._require_own(caller, signed.handover.task, signed.handover.sender).common.offer):
+            raise Refused("the task has not started")
+        return await self._coordinator.upload(protocol.RELAY_KEY, signed, await body.take(offer.max_sealed_key))
 
     async def _relay_closing(self, caller: Identity, signed: SignedClosing) -> m.Nothing:
         self._require_own(caller, signed.closing.task, signed.closing.hospital)
@@ -254,11 +260,11 @@ class Edge:
         return await self._coordinator.upload(protocol.RELAY_CHECKPOINT, offered, content)
 
 
-def _new_gauge(checkpoint: Blob, validation: Blob) -> "Gauge":
+def _new_gauge(checkpoint: Blob, validation: Blob, frozen: Blob | None) -> "Gauge":
     # An edge pays for importing torch only once a task has it measure.
     from fedchain.federation.edge.gauge import Gauge
 
-    return Gauge(checkpoint, validation)
+    return Gauge(checkpoint, validation, frozen)
 
 
 async def run_edge(settings: EdgeSettings, credentials: Credentials, on_listening: Callable[[int], None]) -> None:

@@ -3,9 +3,13 @@
 import math
 import secrets
 from collections.abc import Sequence
+from pathlib import Path
 
+from fedchain.aggregation.strategies import strategy_for
 from fedchain.api.hospital import Dataset
 from fedchain.api.privacy import Privacy, Unit
+from fedchain.data import formats
+from fedchain.data.cache import Cache
 from fedchain.data.examples import Examples
 from fedchain.errors import FedChainError, Withdrawal
 from fedchain.federation.hospital import budget
@@ -13,7 +17,7 @@ from fedchain.federation.hospital.budget import Spending
 from fedchain.federation.hospital.state import Account, TaskState
 from fedchain.federation.messages import Offer
 from fedchain.learning.accounting import calibrate, gaussian_epsilon, gaussian_mu
-from fedchain.learning.recipe import require_fit
+from fedchain.learning.catalogue import require_fit
 from fedchain.learning.trainer import groups_of
 from fedchain.randomness import KEY_BITS
 
@@ -21,23 +25,27 @@ from fedchain.randomness import KEY_BITS
 _LEAST_SIGNAL, _SCANT_SIGNAL = 3, 15
 
 
-def with_task_classes(examples: Examples, offer: Offer, discreet: bool) -> Examples:
+def read_for(offer: Offer, dataset: Dataset, path: Path, discreet: bool, cache: Cache = Cache()) -> Examples:  # noqa: B008
     """Declining over a stray label would tell the hub which classes are here, so a discreet hospital skips the row."""
+    strategy_for(offer.spec.strategy)
+    examples = formats.read(path, dataset, formats.Needs(offer.spec.model.side, cache))
     require_fit(offer.spec.model, examples.schema.format)
+    # Which columns hold categories is the manifests' word, never the records'.
+    examples = examples.with_categories(dataset.categories or () if offer.categories is None else offer.categories)
     if offer.classes:
         return examples.with_classes(offer.classes, skip_strangers=discreet)
-    if examples.schema.format == "Table":
-        raise FedChainError("a Table's classes cannot come from a hospital's records: set the task's classes")
+    if not examples.schema.is_ecg:
+        raise FedChainError("the classes cannot come from a hospital's records: set the task's classes")
     return examples
 
 
 def _protected_unit(dataset: Dataset, examples: Examples, privacy: Privacy) -> Unit | None:
-    if dataset.one_record_per_patient and dataset.format != "WFDB":
+    if dataset.one_record_per_patient and dataset.format != "WFDB" and examples.patients == len(examples):
         return None
     if privacy.unit == "Patient" and not (examples.names_patients or dataset.one_record_per_patient):
         raise FedChainError(
             "privacy is per patient, but the data names no patients: "
-            "set the dataset's patient column, or oneRecordPerPatient: true if that is so"
+            "set the dataset's patient or patientPattern, or oneRecordPerPatient: true if that is so"
         )
     return privacy.unit
 
@@ -100,6 +108,9 @@ def accept(
 ) -> Account:
     """Reserve the task's spend, or raise the reason to decline."""
     privacy, digest = offer.spec.privacy, examples.digest()
+    earlier = offer.inheritance and TaskState(state.book, offer.inheritance.task).account()
+    if earlier and not offer.spec.encryption.reveals_no_more_than(earlier.offer.spec.encryption):
+        raise FedChainError("the task would show an earlier task's sealed model to someone who cannot open it")
 
     def decide(own: Spending | None, others: list[Spending]) -> Account:
         if (own.steps if own else 0) < recorded_steps:

@@ -9,12 +9,12 @@ from contextlib import aclosing, closing, suppress
 from dataclasses import replace
 
 from fedchain.audit.spending import Recorded
-from fedchain.data import formats
+from fedchain.data.cache import Cache
 from fedchain.errors import DataError, FedChainError, Unreachable, Withdrawal
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
 from fedchain.federation.changes import newest
-from fedchain.federation.hospital.acceptance import accept, too_few, with_task_classes
+from fedchain.federation.hospital.acceptance import accept, read_for, too_few
 from fedchain.federation.hospital.book import Book, Unreconciled, lock_of
 from fedchain.federation.hospital.duties import Duties
 from fedchain.federation.hospital.participant import Participant
@@ -137,10 +137,10 @@ class Hospital:
         if settings.private_datasets:
             state.book.note_datasets(settings.private_datasets)
         discreet = not dataset.trial and not self._on_detail
-        examples = with_task_classes(formats.read(settings.path, dataset), offer, discreet)
+        examples = read_for(offer, dataset, settings.path, discreet, cache := Cache.kept_in(settings.state))
         account = accept(offer, dataset, settings.private_datasets, examples, recorded_steps, state)
         participant = Participant(self._name, offer, examples, account, state)
-        self._duties = Duties(offer, participant, self._edge, self._credentials, self._opener)
+        self._duties = Duties(offer, participant, self._edge, self._credentials, self._opener, cache)
         acceptance = m.Acceptance(
             layout=examples.layout,
             examples=len(examples),

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from fedchain.aggregation.checkpoint import Checkpoint
 from fedchain.blob import Blob, Spool
+from fedchain.data.cache import Cache
 from fedchain.data.examples import Examples
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
@@ -15,6 +16,7 @@ from fedchain.federation.hospital.participant import Participant
 from fedchain.federation.transport import Client
 from fedchain.identity.credentials import Credentials, Identity, load_key
 from fedchain.identity.envelope import Opener
+from fedchain.learning.frozen import Frozen
 from fedchain.learning.network import Scorer
 from fedchain.store.base import verified
 from fedchain_chaincode.records import SignedClosing, SignedHandover, SignedReceipt, SignedTesting, Testing
@@ -25,11 +27,17 @@ log = logging.getLogger(__name__)
 
 class Duties:
     def __init__(
-        self, offer: m.Offer, participant: Participant, edge: Client, credentials: Credentials, opener: Opener
+        self,
+        offer: m.Offer,
+        participant: Participant,
+        edge: Client,
+        credentials: Credentials,
+        opener: Opener,
+        cache: Cache,
     ) -> None:
         self._offer, self._participant, self._edge = offer, participant, edge
         self._name, self._signer = Identity.of(credentials.certificate).name, load_key(credentials.key)
-        self._keyring = Keyring(offer, opener)
+        self._keyring, self._cache = Keyring(offer, opener), cache
         self._start: tuple[str, Checkpoint] | None = None
         self._closed: Closed | None = None
         self._answered: m.Opening | None = None
@@ -43,6 +51,9 @@ class Duties:
             if not (opens and self._keyring.take_scheme_key(await self._fetch(keys.scheme_key))):
                 return report.model_copy(update={"unopened": len(own.envelopes)})
         if own.wrap_for and self._offer.spec.encryption.is_on:
+            if (inheritance := self._offer.inheritance) and not keys:
+                earlier = await self._fetch(inheritance.checkpoint)
+                await asyncio.to_thread(self._keyring.open_inheritance, earlier, own.earlier_envelopes)
             handover, sealed = await asyncio.to_thread(self._keyring.hand_over, self._name, own.wrap_for, keys)
             await self._edge.upload(
                 protocol.SEND_KEY, SignedHandover(handover=handover, signature=sign(self._signer, handover)), sealed
@@ -70,17 +81,20 @@ class Duties:
             content, key = await self._fetch(cid), self._keyring.key
 
             def opened() -> Checkpoint:
-                is_sealed = keys and cid != keys.initial_checkpoint
-                return Checkpoint.unpack(key.unseal(content, "the checkpoint") if key and is_sealed else content.read())
+                if key and keys and cid != keys.initial_checkpoint:
+                    return Checkpoint.unpack(key.unseal(content, "the checkpoint"))
+                return self._keyring.with_inheritance(Checkpoint.unpack(content.read()))
 
             self._start = cid, await asyncio.to_thread(opened)
+        if (frozen := self._start[1].card.frozen) and not self._participant.frozen.content:
+            self._participant.frozen = Frozen(await self._fetch(frozen), self._cache)
         return self._start[1]
 
     async def _scorer(self, cid: str, checkpoint: Checkpoint) -> Scorer:
         if cid not in self._scorers:
             content = await self._fetch(cid)
             self._scorers[cid] = await asyncio.to_thread(
-                lambda: Scorer(checkpoint.card, Examples.unpack(content.read()))
+                lambda: Scorer(checkpoint.card, Examples.unpack(content.read()), self._participant.frozen)
             )
         return self._scorers[cid]
 

@@ -10,9 +10,11 @@ from fedchain.aggregation.quantising import Quantiser
 from fedchain.aggregation.strategies import strategy_for
 from fedchain.blob import Blob
 from fedchain.data.examples import Examples
+from fedchain.data.rows import selected
 from fedchain.errors import FedChainError
 from fedchain.federation.hospital.state import Account, TaskState
 from fedchain.federation.messages import Assignment, Offer
+from fedchain.learning.frozen import NOTHING
 from fedchain.learning.noise import noised_confusion
 from fedchain.learning.trainer import Prepared, Sampling, Trainer, groups_of
 from fedchain.randomness import KEY_BITS, secret_generator
@@ -26,7 +28,7 @@ HELD_OUT = 0.1
 class Participant:
     def __init__(self, name: str, offer: Offer, examples: Examples, account: Account, state: TaskState) -> None:
         self._offer, self._examples, self._account, self._state = offer, examples, account, state
-        self._name = name
+        self._name, self.frozen = name, NOTHING
         self._mechanism = account.spending.mechanism
         self._trainer: Trainer | None = None
 
@@ -47,7 +49,10 @@ class Participant:
                 raise FedChainError("the checkpoint is not of the model that the task names")
             self._examples = self._examples.conformed(checkpoint.card.data)
             self._trainer = Trainer(
-                checkpoint.card, Prepared.of(checkpoint.card, self._examples), self._sampling, self._offer.recipe
+                checkpoint.card,
+                Prepared.of(checkpoint.card, self._examples, self.frozen),
+                self._sampling,
+                self._offer.recipe,
             )
         return self._trainer
 
@@ -145,7 +150,7 @@ class Participant:
             rows, sizes = self._groups.rows(self._held_out)
             matrix = noised_confusion(
                 self._examples.labels[rows],
-                network.predict(self._examples.inputs[rows]),
+                network.probabilities(selected(self._examples.inputs, rows)).argmax(1),
                 len(checkpoint.card.data.classes),
                 sizes,
                 self._account.spending.score_noise,

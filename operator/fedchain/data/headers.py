@@ -1,0 +1,82 @@
+"""Finding a table's header, and its columns by name."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Self
+
+from fedchain.data.schema import name_key
+from fedchain.data.sheets import Sheet, open_sheet
+from fedchain.errors import DataError, listing
+
+_NUMBER = r"[-+]?[.,]?\d[\d.,' ]*(e[-+]?\d+)?"
+
+
+class NoHeader(DataError):
+    pass
+
+
+def _filled(cells: Sequence[str]) -> int:
+    return len(list(filter(None, cells)))
+
+
+@dataclass(frozen=True)
+class Header:
+    sheet: Sheet
+    names: list[str]
+    is_in_file: bool = True
+
+    @classmethod
+    def found(cls, path: Path, needed: list[str], width: int = 2) -> Self:
+        keys = set(map(name_key, needed))
+        # A title may be one of the names too, but stands alone in its row.
+        sheet = open_sheet(
+            path, lambda cells: _filled(cells) >= min(2, width) and bool(keys & set(map(name_key, cells)))
+        )
+        # A file with no header has a record there, so only names that the manifest gives are ever repeated.
+        if not sheet:
+            raise NoHeader(f"no header row has the column {listing(map(repr, needed))}; without one, set columns")
+        cells = sheet.first.cells
+        # The hub learns the columns' names, so a record must never pass for them, even if it holds the label's name.
+        numbers = [cell for cell in cells if name_key(cell) not in keys and re.fullmatch(_NUMBER, name_key(cell))]
+        if numbers and (len(numbers) < 3 or numbers != [str(each) for each in range(len(numbers))]):
+            raise DataError(
+                f"no header row has the column {needed[0]!r} and names, not numbers, for the others",
+                f"line {sheet.first.line}",
+            )
+        return cls(sheet, cells).having(needed)
+
+    @classmethod
+    def given(cls, path: Path, names: list[str]) -> Self:
+        """For a file that has none, or has the same."""
+
+        def is_first(cells: list[str]) -> bool:
+            return len(cells) >= len(names) and not any(cells[len(names) :]) and _filled(cells) >= min(2, len(names))
+
+        if not (sheet := open_sheet(path, is_first)):
+            raise DataError(f"columns names {len(names)} columns, and the file's rows do not have so many")
+        keys, first = list(map(name_key, names)), list(map(name_key, sheet.first.cells[: len(names)]))
+        if first != keys and set(first) & set(keys):
+            raise DataError("the file has a header of its own, which differs from columns", f"line {sheet.first.line}")
+        return cls(sheet, [*names, *sheet.first.cells[len(names) :]], first == keys)
+
+    @cached_property
+    def _places(self) -> dict[str, int]:
+        return {name_key(name): place for place, name in enumerate(self.names)}
+
+    def having(self, needed: Iterable[str]) -> Self:
+        if absent := [repr(name) for name in needed if name_key(name) not in self._places]:
+            raise DataError(f"no header row has the column {listing(absent)}", f"found {listing(self.names)}")
+        counts = Counter(map(name_key, filter(None, self.names)))
+        if repeated := [repr(key) for key, times in counts.items() if times > 1]:
+            raise DataError("two columns have the same name", listing(repeated))
+        return self
+
+    def place(self, name: str) -> int:
+        return self._places[name_key(name)]
+
+    def named(self, names: Iterable[str]) -> dict[int, str]:
+        return {self.place(name): name for name in names}

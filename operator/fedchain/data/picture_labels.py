@@ -1,0 +1,67 @@
+"""Which class each picture has, and whose it is: from its folder, or from a table."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+
+from fedchain.api.source import Source
+from fedchain.data.schema import name_key
+from fedchain.errors import DataError
+
+_PARTS = ("train", "training", "val", "valid", "validation", "test", "testing")
+
+Labelled = dict[str, tuple[str, str | None]]
+"""A label and perhaps a patient, by the file's path."""
+
+
+def by_folder(names: Sequence[str], notes: list[str]) -> Labelled:
+    folders = {name: name.split("/")[:-1] for name in names}
+    depth = int(all(each and name_key(each[0]) in _PARTS for each in folders.values()))
+    if loose := [name for name, each in folders.items() if len(each) <= depth]:
+        raise DataError("a picture is in no class's folder; move it, or give a table of labels", loose[0])
+    if depth:
+        notes.append(f"the folders {', '.join(sorted({each[0] for each in folders.values()}))} are read as one")
+    return {name: (each[depth], None) for name, each in folders.items()}
+
+
+def _key(text: str) -> str:
+    return name_key(text.replace("\\", "/").removeprefix("./"))
+
+
+def _rows(table: Path, source: Source) -> dict[str, tuple[str, str | None]]:
+    from fedchain.data.cells import names_in
+    from fedchain.data.headers import Header
+
+    assert source.label
+    if not table.exists():
+        raise DataError(f"there is no table {source.labels}")
+    header = Header.found(table, list(filter(None, [source.label, source.file, source.patient])))
+    columns = [source.file or next(filter(None, header.names)), source.label, *filter(None, [source.patient])]
+    rows: dict[str, tuple[str, str | None]] = {}
+    for frame in header.sheet.frames(True, header.named(columns)):
+        found = (names_in(frame[header.place(name)], name) for name in columns)
+        cells = ([distinct[each] for each in places] for distinct, places in found)
+        for line, picture, label, *patient in zip(frame.index, *cells, strict=True):
+            row = label, patient[0] if patient else None
+            earlier = rows.setdefault(_key(picture), row)
+            if any(name_key(one or "") != name_key(other or "") for one, other in zip(earlier, row, strict=True)):
+                raise DataError(f"{source.labels} gives one picture two labels, or two patients", f"line {line}")
+    return rows
+
+
+def by_table(
+    table: Path, source: Source, identifiers: Mapping[str, Sequence[str]], skipped: dict[str, str]
+) -> Labelled:
+    """A row names a file by its path or its name, with or without the suffix; or by its tags, or a folder above it."""
+    rows, labelled, owners = _rows(table, source), {}, dict[str, str]()
+    for name, tags in identifiers.items():
+        path = PurePosixPath(name)
+        own = [_key(each) for each in (name, str(path.with_suffix("")), path.name, path.stem)]
+        folders = (each for folder in path.parents[:-1] for each in (str(folder), folder.name))
+        if not (key := next((each for each in (*own, *map(_key, (*tags, *folders))) if each in rows), None)):
+            skipped[name] = f"{source.labels} has no row for it"
+            continue
+        if owners.setdefault(key, name) != name and key in own:
+            raise DataError(f"a row of {source.labels} fits two files; give whole paths", f"{owners[key]}, {name}")
+        labelled[name] = rows[key]
+    skipped |= {f"{source.labels}, the row for {key}": "there is no such picture" for key in rows if key not in owners}
+    return labelled

@@ -1,0 +1,170 @@
+"""The Images and DICOM formats: a folder of pictures, which are decoded as they are needed."""
+
+import filecmp
+import hashlib
+import shutil
+from collections import Counter
+from collections.abc import Collection
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fedchain.api.source import Source
+from fedchain.data import picture_labels, pixels
+from fedchain.data.cache import key_of
+from fedchain.data.examples import Examples
+from fedchain.data.folders import files_under, patient_in
+from fedchain.data.formats import Needs
+from fedchain.data.naming import Labels, numbered
+from fedchain.data.rows import Lazy
+from fedchain.data.schema import Schema
+from fedchain.errors import DataError, FedChainError, listing
+from fedchain.processors import CORES
+from fedchain.tensors import Array
+
+SUFFIX = ""
+# Raise it when a file would decode to other pixels.
+_DECODING = 1
+
+
+def _dicom() -> Any:
+    return import_module("fedchain.data.dicom")
+
+
+@dataclass(frozen=True)
+class _File:
+    name: str
+    path: Path
+    tags: dict[str, str] | None = None
+    """A DICOM file's identifiers."""
+
+    def key(self, side: int) -> str:
+        with self.path.open("rb") as stream:
+            return key_of(f"pixels/{_DECODING}/{side}", hashlib.file_digest(stream, "sha256").digest())
+
+    def frames(self, key: str, needs: Needs) -> Array:
+        if not (content := needs.cache.get(key)):
+            try:
+                content = np.stack([*(_dicom() if self.tags else pixels).frames(self.path, needs.side)]).tobytes()
+            except DataError as error:
+                raise DataError(error.cause, f"{self.name}: {error.detail}") from None
+            if self.key(needs.side) != key:
+                raise DataError("a picture has changed since it was first read", self.name)
+            needs.cache.put(key, content)
+        return np.frombuffer(content, np.uint8).reshape(-1, needs.side, needs.side, 3)
+
+
+def _find(path: Path, formats: Collection[str], table: Path | None = None) -> tuple[list[_File], dict[str, str]]:
+    (files, skipped), found, instances = files_under(path), [], dict[str, str]()
+    for name, file in files.items():
+        if table and file.name == table.name and file.resolve() == table.resolve():
+            continue
+        if "DICOM" in formats and _dicom().is_dicom(file):
+            try:
+                tags = _dicom().identifiers(file)
+            except DataError as error:
+                raise DataError(error.cause, f"{name}: {error.detail}") from None
+            if not tags:
+                skipped[name] = "it is DICOM, but not a picture"
+            elif (first := instances.setdefault(f"{tags['SOPInstanceUID']}/{file.stat().st_size}", name)) != name and (
+                filecmp.cmp(files[first], file, shallow=False)
+            ):
+                skipped[name] = "it is a second copy of a picture"
+            else:
+                found.append(_File(name, file, tags))
+        elif "Images" in formats and pixels.is_image(file):
+            found.append(_File(name, file))
+        else:
+            skipped[name] = (
+                f"it is not {' or '.join('PNG, JPEG, TIFF' if each == 'Images' else each for each in formats)}"
+            )
+    if not found:
+        raise DataError(f"it holds no {' or '.join(formats)} files", listing(skipped, most=3))
+    return found, skipped
+
+
+def _decoded(files: list[_File], needs: Needs) -> tuple[Examples, Array]:
+    """With no labels yet, and each example's file. Every file is decoded once now, so that a fault shows at once."""
+
+    def checked(file: _File) -> tuple[str, int]:
+        return (key := file.key(needs.side)), len(file.frames(key, needs))
+
+    with ThreadPoolExecutor(CORES) as pool:
+        keys, counts = zip(*pool.map(checked, files), strict=True)
+    owners = np.repeat(np.arange(len(files)), counts)
+    places = np.concatenate([np.arange(count) for count in counts])
+    frames = lru_cache(maxsize=2)(lambda number: files[number].frames(keys[number], needs))
+
+    def take(rows: Array) -> Array:
+        taken = np.empty((len(rows), needs.side, needs.side, 3), np.uint8)
+        for picture, row in zip(taken, rows, strict=True):
+            picture[:] = frames(owners[row])[places[row]]
+        return taken
+
+    schema = Schema(format="Images", side=needs.side, classes=[])
+    inputs = Lazy((len(owners), *schema.shape), take, key_of(*keys).encode())
+    origin = {"file": np.array([each.name for each in files])[owners]} | ({"frame": places} if places.any() else {})
+    paths = [files[each].path for each in owners]
+    return Examples(schema, inputs, np.empty(0, np.int64), owners, origin=origin, files=paths), owners
+
+
+def _patient(file: _File, from_table: str | None, source: Source) -> str | None:
+    if source.patient_pattern:
+        return patient_in(file.name, source.patient_pattern)
+    if from_table or not file.tags:
+        return from_table
+    if not file.tags["PatientID"]:
+        raise DataError("a DICOM file has no PatientID; set patient or patientPattern", file.name)
+    return file.tags["PatientID"]
+
+
+def read(path: Path, source: Source, needs: Needs) -> Examples:
+    table, notes = path / source.labels if source.labels else None, list[str]()
+    files, skipped = _find(path, [source.format], table)
+    if table:
+        identifiers = {each.name: list(filter(None, (each.tags or {}).values())) for each in files}
+        labelled = picture_labels.by_table(table, source, identifiers, skipped)
+    else:
+        labelled = picture_labels.by_folder([each.name for each in files], notes)
+    if not (files := [each for each in files if each.name in labelled]):
+        raise DataError(f"no row of {source.labels} names one of the pictures; set file to the column that does")
+    labels, classes = Labels.of([labelled[each.name][0] for each in files], source.relabel)
+    examples, owners = _decoded(files, needs)
+    patients = list(filter(None, (_patient(each, labelled[each.name][1], source) for each in files)))
+    return replace(
+        examples,
+        schema=examples.layout.with_classes(classes),
+        labels=labels[owners],
+        records=numbered(patients)[owners] if patients else owners,
+        names_patients=bool(patients),
+        skipped=skipped,
+        notes=notes,
+    )
+
+
+def read_inputs(path: Path, schema: Schema) -> Examples:
+    assert schema.side
+    files, skipped = _find(path, ["Images", "DICOM"])
+    return replace(_decoded(files, Needs(schema.side))[0], schema=schema, skipped=skipped)
+
+
+def write(examples: Examples, rows: Array, source: Source, target: Path) -> dict[str, Any]:
+    """Copies, in a folder for each patient, with a table of labels."""
+    import pandas as pd
+
+    frames, whole = Counter(examples.files[row] for row in rows), Counter(examples.files)
+    if any(count != whole[file] for file, count in frames.items()):
+        raise FedChainError("the frames of one file cannot go to different parts; hold out and deal by patient")
+    table = []
+    for row in {examples.files[row]: row for row in rows.tolist()}.values():
+        file, patient = examples.files[row], f"patient-{examples.records[row]}"
+        (target / patient).mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(file, target / (name := f"{patient}/{row}{file.suffix}"))
+        table.append({"file": name, "label": examples.schema.classes[examples.labels[row]], "patient": patient})
+    pd.DataFrame(table).to_csv(target / "labels.csv", index=False)
+    return {"labels": "labels.csv", "label": "label", "patient": "patient" if examples.names_patients else None}

@@ -1,0 +1,54 @@
+"""An ECG lead at any rate: finding its beats, and cutting them out."""
+
+import math
+
+import numpy as np
+from scipy.ndimage import binary_opening, map_coordinates
+
+from fedchain.data.beats import SECONDS, SMOOTHING
+from fedchain.tensors import Array
+
+# In seconds: how far a window can reach, and the gaps in a signal that are too short to matter.
+REACH, _SHORT_GAP = 0.6, 0.02
+_DETECTOR_RATE, _NEAR = 360, 0.06
+
+
+def windows(signal: Array, rate: float, samples: Array) -> Array:
+    """Around each of these samples, at any rate. One that meets a gap in the signal holds NaN."""
+    pad, is_gap = math.ceil(REACH * rate), np.isnan(signal)
+    if is_gap.all():
+        return np.full((len(samples), len(SECONDS)), np.nan, np.float32)
+    centres, half = samples[:, None] + SECONDS * rate + (pad + 0.5), SMOOTHING / 2 * rate
+
+    def means(values: Array) -> Array:
+        sums = np.concatenate([[0], np.pad(values, pad, mode="edge").cumsum(dtype=np.float64)])
+        later, earlier = (map_coordinates(sums, [centres + shift], order=1) for shift in (half, -half))
+        return np.asarray((later - earlier) / (2 * half), np.float32)
+
+    found = means(_bridged(signal))
+    if is_gap.any():
+        long_gaps = binary_opening(is_gap, np.ones(max(2, round(_SHORT_GAP * rate))))
+        found[means(long_gaps).any(1)] = np.nan
+    return np.asarray(found - np.sort(found)[:, [len(SECONDS) // 2 - 1]])
+
+
+def _bridged(signal: Array) -> Array:
+    """With straight lines across its gaps."""
+    known = np.flatnonzero(~np.isnan(signal))
+    return signal if len(known) in (0, len(signal)) else np.interp(np.arange(len(signal)), known, signal[known])
+
+
+def detect(signal: Array, rate: float) -> Array:
+    """By wfdb's gqrs, at one rate. Each is then moved to its highest peak, where annotators mark it."""
+    from scipy.signal import resample
+    from wfdb.processing import gqrs_detect
+
+    if len(signal) < 2 * rate or np.isnan(signal).all():
+        return np.empty(0, np.int64)
+    signal = _bridged(signal).astype(np.float64)
+    usual = signal if rate == _DETECTOR_RATE else resample(signal, round(len(signal) * _DETECTOR_RATE / rate))
+    found = np.rint(gqrs_detect(usual - np.median(usual), _DETECTOR_RATE) * (rate / _DETECTOR_RATE)).astype(np.int64)
+    near, wide = (np.arange(-round(seconds * rate), round(seconds * rate) + 1) for seconds in (_NEAR, REACH / 2))
+    levels = np.median(signal.take(found[:, None] + wide, mode="clip"), axis=1, keepdims=True)
+    heights = np.abs(signal.take(found[:, None] + near, mode="clip") - levels)
+    return np.unique((found + near[heights.argmax(1)]).clip(0, len(signal) - 1))

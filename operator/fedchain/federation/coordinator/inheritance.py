@@ -1,0 +1,54 @@
+"""The earlier task whose model a task starts from."""
+
+import asyncio
+from dataclasses import dataclass
+
+from fedchain.aggregation.checkpoint import Checkpoint
+from fedchain.api.task import TaskSpec
+from fedchain.audit.history import UnknownTask, find_task, spec_of
+from fedchain.federation.coordinator.admission import Wait
+from fedchain.federation.messages import Inheritance, envelopes_in
+from fedchain.ledger.base import Ledger
+from fedchain.store.base import Store
+from fedchain_chaincode.queries import GetStanding, ListHandovers
+
+
+@dataclass(frozen=True)
+class Earlier:
+    name: str
+    spec: TaskSpec
+    checkpoint: Checkpoint
+    """Its last or, if that is sealed, its first, which has the same card."""
+    sealed: Inheritance | None
+    envelopes: dict[str, list[str]]
+
+    def objection(self, spec: TaskSpec) -> Wait | None:
+        if not spec.model.is_like(self.spec.model):
+            words = f"model must be as in {self.name}: {self.spec.model.plain()}"
+        elif spec.classes not in (None, self.checkpoint.card.data.classes):
+            words = f"classes must be those of {self.name}, in the same order"
+        elif self.sealed and not spec.encryption.reveals_no_more_than(self.spec.encryption):
+            words = f"the model of {self.name} is sealed, so this task must be encrypted, for no other publisherKey"
+        else:
+            return None
+        return Wait("BadEarlierTask", words, stuck=True)
+
+
+async def find_earlier(name: str, ledger: Ledger, store: Store) -> Earlier | Wait:
+    try:
+        task = await find_task(ledger, name)
+    except UnknownTask as error:
+        return Wait("BadEarlierTask", f"{error}; under fedchain run, give its folder as --earlier", stuck=True)
+    standing = await ledger.call(GetStanding(task=task.uid))
+    if standing.phase == "Running":
+        return Wait("WaitingForEarlierTask", f"the task {name} has not ended")
+    if not standing.model or standing.checkpoint == task.initial_checkpoint:
+        return Wait("BadEarlierTask", f"the task {name} ended with no model", stuck=True)
+    cid = task.initial_checkpoint if task.min_group else standing.checkpoint
+    checkpoint = await asyncio.to_thread(lambda: Checkpoint.unpack(store.get(cid).read()))
+    handovers = [each.handover for each in await ledger.all(ListHandovers(task=task.uid))]
+    if not handovers:
+        return Earlier(name, spec_of(task), checkpoint, None, {})
+    about = {"checkpoint": standing.checkpoint, "model": standing.model, "size": checkpoint.card.size}
+    sealed = Inheritance.model_validate({"task": task.uid, "key": handovers[0].key} | about)
+    return Earlier(name, spec_of(task), checkpoint, sealed, envelopes_in(handovers))

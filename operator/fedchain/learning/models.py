@@ -1,0 +1,137 @@
+"""Each kind of model's layers, and where its weights start."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+import torch
+from torch import nn
+
+from fedchain import plugins
+from fedchain.aggregation.checkpoint import Card, Checkpoint
+from fedchain.errors import FedChainError
+from fedchain.learning import backbones
+from fedchain.learning.catalogue import Family, family_of
+from fedchain.learning.features import feature_map
+from fedchain.learning.frozen import trained
+from fedchain.tensors import Array
+
+Shape = tuple[int, ...]
+BatchNorm = nn.modules.batchnorm._BatchNorm
+
+
+@dataclass(frozen=True)
+class _Design:
+    build: Callable[[Shape, int], list[nn.Module]]
+    """From the shape of one example's inputs, and the number of classes."""
+    gains: tuple[float, ...]
+    """For each layer with weights: they start within this bound, over the root of its number of inputs."""
+    priors: dict[str, float] = field(default_factory=dict)
+    """Where the classes' scores start."""
+    offsets: dict[str, float] = field(default_factory=dict)
+
+
+def _linear(shape: Shape, classes: int) -> list[nn.Module]:
+    return [nn.Linear(shape[0], classes)]
+
+
+def _perceptron(shape: Shape, classes: int) -> list[nn.Module]:
+    return [nn.Linear(shape[0], 32), nn.Tanh(), *_linear((32,), classes)]
+
+
+def _convolutional(shape: Shape, classes: int) -> list[nn.Module]:
+    convolution, (first, second) = (nn.Conv1d, (8, 5)) if len(shape) == 2 else (nn.Conv2d, (4, 3))
+    body = [
+        *(convolution(shape[0], 16, first, stride=2), nn.ReLU()),
+        *(convolution(16, 32, second, stride=2), nn.ReLU()),
+        *(convolution(32, 32, 3, stride=2), nn.Tanh()),
+        nn.Flatten(),
+    ]
+    return [*body, *_linear(nn.Sequential(*body)(torch.zeros(1, *shape)).shape[1:], classes)]
+
+
+_DESIGNS: dict[Family, _Design] = {
+    "linear": _Design(_linear, gains=(0,)),
+    "head": _Design(_linear, gains=(0,)),
+    "mlp": _Design(_perceptron, gains=(0.3, 6)),
+    # Unfamiliar patients draw false alarms away from N.
+    "ecg": _Design(_linear, gains=(0,), priors={"N": 0.8, "F": -1.2}, offsets={"N": 1}),
+    "cnn": _Design(_convolutional, gains=(2, 2, 2, 1)),
+}
+
+
+def input_shape(card: Card) -> Shape:
+    """Of one example, as the layers take it."""
+    return tuple(
+        feature_map(card)(torch.zeros(1, *((card.embedding,) if card.embedding else card.data.shape))).shape[1:]
+    )
+
+
+def rows_at_once(card: Card) -> int:
+    """As many as keep a step's intermediate results in the cache."""
+    family = family_of(card.model)
+    if card.data.side and family != "head":
+        return max(4, 200_000 // card.data.side**2)
+    return {"ecg": 600, "head": 600, "cnn": 300, "own": 300}.get(family, 2200)
+
+
+def without_batch_statistics(model: nn.Module, is_pretrained: bool) -> nn.Module:
+    """A batch's statistics would mix examples under privacy, and drift apart between hospitals without it.
+
+    So a BatchNorm that has been trained stays as it is, and any other becomes a GroupNorm.
+    """
+    for name, layer in model.named_children():
+        if not isinstance(layer, BatchNorm):
+            without_batch_statistics(layer, is_pretrained)
+        elif layer.track_running_stats and (is_pretrained or layer.num_batches_tracked):
+            layer.requires_grad_(False)
+        else:
+            groups = 1 if isinstance(layer, nn.BatchNorm1d) else math.gcd(8, layer.num_features)
+            setattr(model, name, nn.GroupNorm(groups, layer.num_features, affine=layer.affine))
+    return model
+
+
+def _own(card: Card) -> nn.Module:
+    name, shape, classes = card.model.name, input_shape(card), len(card.data.classes)
+    model = plugins.load("models", name)(shape, classes)
+    if not isinstance(model, nn.Module) or not trained(model):
+        raise FedChainError(f"the model {name} must return a torch module with weights to train")
+    model = without_batch_statistics(model, is_pretrained=False).eval()
+    if (found := getattr(model(torch.zeros(2, *shape)), "shape", None)) != (2, classes):
+        raise FedChainError(f"for 2 examples, the model {name} must give scores of shape (2, {classes}), not {found}")
+    return model
+
+
+def layers_of(card: Card) -> nn.Module:
+    """With whatever weights they are made with."""
+    family = family_of(card.model)
+    if family == "own":
+        return _own(card)
+    if family == "backbone":
+        return without_batch_statistics(backbones.classifier(card), is_pretrained=True)
+    return nn.Sequential(*_DESIGNS[family].build(input_shape(card), len(card.data.classes)))
+
+
+def shapes_of(layers: nn.Module) -> list[tuple[str, list[int]]]:
+    return [(name, list(parameter.shape)) for name, parameter in trained(layers).items()]
+
+
+def checkpoint_of(card: Card, layers: nn.Module, weights: Array | None = None) -> Checkpoint:
+    if weights is None:
+        weights = nn.utils.parameters_to_vector(trained(layers).values()).detach().float().numpy()
+    return Checkpoint(card.model_copy(update={"shapes": shapes_of(layers)}), weights)
+
+
+def initial_checkpoint(card: Card, seed: int) -> Checkpoint:
+    """Of a built-in model, or a head."""
+    layers, design, random = layers_of(card), _DESIGNS[family_of(card.model)], np.random.default_rng(seed)
+    weighted = [each for each in layers.children() if isinstance(each, nn.Linear | nn.Conv1d | nn.Conv2d)]
+    parts = [
+        (random.uniform(-1, 1, parameter.numel()) * (gain / layer.weight[0].numel() ** 0.5)).astype(np.float32)
+        for layer, gain in zip(weighted, design.gains, strict=True)
+        for parameter in layer.parameters()
+    ]
+    parts[-1] += [design.priors.get(name.upper(), 0) for name in card.data.classes]
+    offsets = [float(design.offsets.get(name.upper(), 0)) for name in card.data.classes]
+    return checkpoint_of(card.model_copy(update={"offsets": offsets}), layers, np.concatenate(parts))

@@ -1,0 +1,101 @@
+"""Rows of numbers, gaps and categories as a model's inputs."""
+
+import hashlib
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from fedchain.aggregation.checkpoint import Card, Scaling
+from fedchain.data.examples import Examples
+from fedchain.data.schema import LARGEST_NUMBER, name_key
+
+_MOST_SPREADS = 5
+# For a column's categories that no validation set has shown: beside a vocabulary, and in place of one.
+_FEW_SIGNS, _MANY_SIGNS = 4, 16
+_PRIME = 1_000_003
+
+
+def scaling_of(rows: Tensor) -> Scaling:
+    """Gaps do not count."""
+    mean = rows.double().nanmean(0).nan_to_num()
+    spread = (rows - mean).square().nanmean(0).sqrt()
+    return Scaling(mean=mean.tolist(), spread=torch.where(spread > 1e-30, spread, 1).tolist())
+
+
+class Standardise(nn.Module):
+    def __init__(self, scaling: Scaling) -> None:
+        super().__init__()
+        self._mean, self._spread = torch.tensor(scaling.mean), torch.tensor(scaling.spread)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        """A gap counts as the mean."""
+        return torch.where(rows.isnan(), 0, (rows - self._mean) / self._spread).clip(-_MOST_SPREADS, _MOST_SPREADS)
+
+
+def _indexes(places: list[int]) -> Tensor:
+    return torch.tensor(places, dtype=torch.int64)
+
+
+class TableFeatures(nn.Module):
+    def __init__(self, card: Card) -> None:
+        super().__init__()
+        places = {name: place for place, name in enumerate(card.data.columns)}
+        categories = [places[name] for name in card.data.categories]
+        words = [(places[name], code) for name, known in card.vocabulary.items() for code in known.values()]
+        self._numbers = _indexes(sorted(set(range(card.data.shape[0])) - set(categories)))
+        self._flagged, self._categories = _indexes([places[name] for name in card.flagged]), _indexes(categories)
+        self._word_places, self._codes = (
+            _indexes([place for place, _ in words]),
+            torch.tensor([code for _, code in words]),
+        )
+        self._owners = (self._word_places[:, None] == self._categories).float()
+        self._standardise = card.scaling and Standardise(card.scaling)
+        digest = hashlib.shake_256(b"fedchain.io/categories").digest(4 * (_FEW_SIGNS if card.scaling else _MANY_SIGNS))
+        self._factors = torch.from_numpy(np.frombuffer(digest, "<u4").astype(np.int64) % _PRIME)
+
+    def _known(self, rows: Tensor) -> Tensor:
+        return (rows[:, self._word_places] == self._codes).float()
+
+    def expanded(self, rows: Tensor) -> Tensor:
+        """The numbers, a flag for each column that has had gaps, and one for each known category."""
+        parts = [
+            *([rows[:, self._numbers]] if len(self._numbers) else []),
+            *([rows[:, self._flagged].isnan().float()] if len(self._flagged) else []),
+            *([self._known(rows)] if len(self._codes) else []),
+        ]
+        return torch.cat(parts, 1) if parts else rows[:, :0]
+
+    def _signs(self, rows: Tensor) -> Tensor:
+        """A category that is in no vocabulary is told from others by signs that follow from its value alone."""
+        values = rows[:, self._categories]
+        is_new = ~values.isnan()
+        if len(self._codes):
+            is_new = is_new & (self._known(rows) @ self._owners == 0)
+        values = torch.where(is_new, values, 0)
+        whole = torch.where(values > LARGEST_NUMBER, values * 2.0**-78, values.clip(-1e12, 1e12) * 1024).long()
+        mixed = (whole % _PRIME + 1)[:, :, None] * self._factors % _PRIME
+        return ((mixed * mixed % _PRIME % 2 - 0.5) * is_new[:, :, None]).flatten(1)
+
+    def forward(self, rows: Tensor) -> Tensor:
+        expanded = self.expanded(rows)
+        if self._standardise:
+            parts = [self._standardise(expanded)]
+        else:
+            # With no validation set there is no public scale. Waves in the logarithm respond alike at every magnitude.
+            phase = 2 * (expanded.abs() + 1e-6).log()
+            parts = [torch.where(expanded.isnan(), 0, each) for each in (expanded.tanh(), phase.sin(), phase.cos())]
+        return torch.cat([*parts, *([self._signs(rows)] if len(self._categories) else [])], 1)
+
+
+def fitted(card: Card, validation: Examples) -> Card:
+    """With the categories, the gaps and the scales that the validation set shows."""
+    rows, words = (
+        torch.from_numpy(validation.inputs[:]),
+        {name_key(name): each for name, each in validation.words.items()},
+    )
+    has_gaps = rows.isnan().any(0).tolist()
+    flagged = [name for name, gaps in zip(card.data.columns, has_gaps, strict=False) if gaps]
+    vocabulary = {name: words.get(name_key(name), {}) for name in card.data.categories}
+    card = card.model_copy(update={"vocabulary": vocabulary, "flagged": flagged})
+    return card.model_copy(update={"scaling": scaling_of(TableFeatures(card).expanded(rows))})
