@@ -33,7 +33,7 @@ TAKEN = [
     _task("asynchronous: {}, encryption: {scheme: None}, strategy: {name: FedOpt, optimizer: Adagrad}"),
     _task("strategy: {name: acme.signs}", model="{name: resnet50.a1_in1k, train: LastBlocks, weights: {path: w}}"),
     _hospital("format: acme.edf, trial: true"),
-    _hospital('format: Table, trial: true, label: y, missing: {"*": "-9"}, relabel: {"2": "1"}'),
+    _hospital('format: Table, trial: true, label: z, missing: {"*": "-9"}, relabel: {"2": "1"}'),
     _task("fraction: 0.2, screening: {trustCounts: true}, strategy: {name: SCAFFOLD}"),
     _task("encryption: {scheme: CKKS, minGroup: 2}, compression: {bits: 4, keep: 0.1}, quorum: 2"),
     _task("encryption: {scheme: None}, strategy: {name: TrimmedMean, trim: 0.1}, compression: {keep: 1}"),

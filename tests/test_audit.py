@@ -144,7 +144,7 @@ def test_one_bit_of_the_model_is_caught(copy, name):
     assert f"FAILED model     {name}" in completed.stdout
 
 
-@pytest.mark.parametrize("name", bundle.FILES)
+@pytest.mark.parametrize("name", [each for each in bundle.FILES if each != bundle.FROZEN_FILE])
 @pytest.mark.parametrize(
     "damage", [lambda path: path.unlink(), lambda path: path.write_text("{")], ids=["missing", "cut"]
 )

@@ -10,6 +10,7 @@ from fedchain.audit import bundle
 from fedchain.audit.verify import Audit
 from fedchain.cli.predict import load_model
 from fedchain.data import formats
+from fedchain.errors import FedChainError
 from fedchain.learning import backbones, exporting
 from tests import samples
 from tests.federation import PLAIN, in_a_loop, running
@@ -52,6 +53,12 @@ async def test_a_head_alone_is_sent_its_features_are_cached_and_it_predicts_and_
     assert result.test.accuracy > 0.9
     assert sum(each.size for each in sent.values()) == 2 * 257
     assert all(each.holds for each in Audit(folder / "out", None).checks())
+
+    (frozen := folder / "out" / bundle.FROZEN_FILE).write_bytes((whole := frozen.read_bytes())[:-1] + b"?")
+    assert not all(each.holds for each in Audit(folder / "out", None).checks())
+    with pytest.raises(FedChainError, match="is another model's"):
+        load_model(folder / "out")
+    frozen.write_bytes(whole)
 
     card, network = load_model(folder / "out")
     examples = formats.read_inputs(folder / "test.csv", card.data)

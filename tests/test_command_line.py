@@ -80,7 +80,9 @@ def test_ecg_from_split_to_prediction(tmp_path):
     expected = [
         {"record": "new", "sample": str(mark), "prediction": name} for mark, name in zip(marks, "NNVNN", strict=True)
     ]
-    assert rows(fedchain("predict", "out", "new.hea", cwd=tmp_path)) == expected
+    found = rows(fedchain("predict", "out", "new.hea", cwd=tmp_path))
+    assert [{name: row[name] for name in expected[0]} for row in found] == expected
+    assert all(float(row[f"p({row['prediction']})"]) > 0.5 for row in found)
 
 
 @pytest.mark.parametrize(
@@ -160,11 +162,11 @@ def test_bad_data_gives_one_error_and_spends_nothing(folder):
         {"budget": {"epsilon": 1, "delta": 1e-5, "unit": "Patient"}, "oneRecordPerPatient": True}
     )
     good = (folder / "b.csv").read_text()
-    (folder / "b.csv").write_text(good + "1,NaN,3,ill\n")
+    (folder / "b.csv").write_text(good + "1,high,3,ill\n")
     completed = run(folder, documents)
     assert completed.returncode == 1
     assert [line.split()[0] for line in completed.stderr.splitlines()] == ["Reading", "Error:", "at"]
-    assert "b declined: b.csv: column 'pressure' holds NaN" in completed.stderr
+    assert "b declined: b.csv: column 'pressure' mixes numbers with text" in completed.stderr
     assert "line 202" in completed.stderr
     (folder / "b.csv").write_text(good)
     assert run(folder, documents).returncode == 0

@@ -87,7 +87,7 @@ async def test_restarting_any_part_changes_no_bit_of_the_model(folder, seed, opt
 
 @in_a_loop
 async def test_a_sum_is_rebuilt_from_saved_updates_when_the_whole_hub_restarts(folder):
-    async with running(folder, rounds=40, encryption=PLAIN) as federation:
+    async with running(folder, rounds=40, encryption=PLAIN, screening={"enabled": False}) as federation:
         await federation.until(lambda progress: progress.round >= 1)
         await federation.stop("c")
         # North's sum reaches the ledger and the coordinator, while the round waits for south.
@@ -105,7 +105,7 @@ async def test_a_sum_is_rebuilt_from_saved_updates_when_the_whole_hub_restarts(f
 async def test_a_zone_whose_recorded_sum_cannot_be_rebuilt_sits_out_one_round(folder, monkeypatch):
     monkeypatch.setattr(start, "_GRACE_SECONDS", 60)
     monkeypatch.setattr(vigil, "_AWAY_SECONDS", 60)
-    async with running(folder, rounds=60, minHospitals=1, encryption=PLAIN) as federation:
+    async with running(folder, rounds=60, minHospitals=1, encryption=PLAIN, screening={"enabled": False}) as federation:
         await federation.until(lambda progress: progress.round >= 2)
         await federation.stop("c")
         await asyncio.sleep(1)
@@ -129,7 +129,7 @@ async def test_a_task_waits_unspent_for_bad_data_to_be_put_right_and_can_be_edit
     async with running(folder, dataset=PRIVATE) as federation:
         progress = await federation.until(lambda progress: progress.stuck)
         assert (progress.phase, progress.epsilon) == ("Pending", None)
-        assert "b declined: b.csv: column 'pressure' holds" in progress.message
+        assert "b declined: b.csv: column 'pressure' mixes" in progress.message
         assert "Smith" not in progress.model_dump_json() + caplog.text
         assert "line 202: 'Mrs Smith'" in federation.details[0]
         federation.edit(rounds=2)

@@ -94,7 +94,7 @@ def test_segments_subfolders_and_pieces(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("rate", [250, 1000])
 def test_beats_are_found_where_none_is_marked(tmp_path, rate):
-    samples, schema = write_record(tmp_path, "one", "NNNV" * 5, rate=rate), read(tmp_path).schema
+    samples, schema = write_record(tmp_path, "one", "NNVN" * 5, rate=rate), read(tmp_path).schema
     (tmp_path / "one.atr").unlink()
     np.testing.assert_allclose(formats.read_inputs(tmp_path / "one", schema).origin["sample"], samples, atol=1)
 
