@@ -10,7 +10,10 @@ from tests.cluster import MissingPrograms
 
 @click.command()
 @click.argument(
-    "name", type=click.Choice(["chaos", "encryption", "ledger", "privacy", "reconciling", "scale", "training"])
+    "name",
+    type=click.Choice(
+        ["chaos", "data", "encryption", "ledger", "privacy", "reading", "reconciling", "scale", "training"]
+    ),
 )
 @click.option("--json", "as_json", is_flag=True, help="Print only JSON on standard output.")
 def main(name: str, as_json: bool) -> None:

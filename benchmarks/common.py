@@ -9,6 +9,8 @@ import time
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import psutil
+
 from fedchain.api import kubectl_yaml
 from fedchain.learning.scores import Figures
 from tests import samples
@@ -28,6 +30,13 @@ def averaged(tests: list[Figures]) -> dict[str, Any]:
         "macroF1": round(statistics.mean(each.macro_f1 for each in tests), 3),
         "recall": {name: round(statistics.mean(each.recall[name] for each in tests), 3) for name in tests[0].recall},
     }
+
+
+def peak_memory(process: psutil.Process) -> int:
+    """Since the last call."""
+    status = dict(line.split(":") for line in Path(f"/proc/{process.pid}/status").read_text().splitlines())
+    Path(f"/proc/{process.pid}/clear_refs").write_text("5")
+    return int(status["VmHWM"].split()[0]) << 10
 
 
 def fedchain(*arguments: object) -> None:

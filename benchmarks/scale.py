@@ -9,7 +9,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks.common import say
+from benchmarks.common import peak_memory, say
 from benchmarks.crowd import Crowd, crowded
 
 
@@ -22,16 +22,9 @@ def _processor_seconds(crowd: Crowd) -> dict[str, float]:
     return {tier: sum(sum(each.cpu_times()[:2]) for each in parts.values()) for tier, parts in _tiers(crowd).items()}
 
 
-def _peak(process: psutil.Process) -> int:
-    """Since the last call."""
-    status = dict(line.split(":") for line in Path(f"/proc/{process.pid}/status").read_text().splitlines())
-    Path(f"/proc/{process.pid}/clear_refs").write_text("5")
-    return int(status["VmHWM"].split()[0]) << 10
-
-
 def _megabytes_over_idle(crowd: Crowd) -> dict[str, int]:
     return {
-        tier: round(max(_peak(each) - crowd.idle[name] for name, each in parts.items()) / 1e6)
+        tier: round(max(peak_memory(each) - crowd.idle[name] for name, each in parts.items()) / 1e6)
         for tier, parts in _tiers(crowd).items()
     }
 

@@ -247,7 +247,7 @@ async def test_a_stray_label_does_not_tell_the_hub_which_classes_a_hospital_has(
 )
 @in_a_loop
 async def test_a_bad_update_is_named_and_the_round_goes_on(folder, content, words):
-    async with running(folder, without=["b"], rounds=1, encryption=PLAIN) as federation:
+    async with running(folder, without=["b"], rounds=1, encryption=PLAIN, screening={"enabled": False}) as federation:
         credentials = await client.enrol(
             federation.addresses["north"], federation.authority.issue(Role.APPLICANT, "b"), new_key()
         )

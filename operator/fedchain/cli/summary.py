@@ -34,7 +34,9 @@ class ProgressLines:
                 else "All hospitals are back.",
                 err=True,
             )
-        if progress.phase == "Pending" or (progress.phase == "Running" and not progress.round):
+        if progress.reason == "PreparingModel":
+            key = line = f"{progress.message[0].upper()}{progress.message[1:]}."
+        elif progress.phase == "Pending" or (progress.phase == "Running" and not progress.round):
             key, line = "start", "Reading the data; nothing is spent until the hospitals accept."
         elif progress.phase == "Running" and progress.reason != "Training":
             key = line = progress.message

@@ -47,7 +47,10 @@ def detect(signal: Array, rate: float) -> Array:
         return np.empty(0, np.int64)
     signal = _bridged(signal).astype(np.float64)
     usual = signal if rate == _DETECTOR_RATE else resample(signal, round(len(signal) * _DETECTOR_RATE / rate))
-    found = np.rint(gqrs_detect(usual - np.median(usual), _DETECTOR_RATE) * (rate / _DETECTOR_RATE)).astype(np.int64)
+    # It reports a beat only once it has met later ones, so it would lose the last.
+    padded = np.pad(usual - np.median(usual), (0, 4 * _DETECTOR_RATE), mode="symmetric")
+    found = np.rint(gqrs_detect(padded, _DETECTOR_RATE) * (rate / _DETECTOR_RATE)).astype(np.int64)
+    found = found[found < len(signal)]
     near, wide = (np.arange(-round(seconds * rate), round(seconds * rate) + 1) for seconds in (_NEAR, REACH / 2))
     levels = np.median(signal.take(found[:, None] + wide, mode="clip"), axis=1, keepdims=True)
     heights = np.abs(signal.take(found[:, None] + near, mode="clip") - levels)
