@@ -89,7 +89,7 @@ async def test_pictures_train_under_privacy_for_each_patient(folder):
     async with running(folder, privacy={"epsilon": 20}, rounds=6, **options) as federation:
         result, _ = await federation.finished()
     assert result.test.accuracy > 0.9
-    assert len(list((folder / "state/a/cache").iterdir())) == 80
+    assert len(list((folder / "state/a/cache").glob("*-0"))) == 80
 
 
 @pytest.fixture

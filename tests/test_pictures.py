@@ -47,6 +47,7 @@ def turned():
         ("x.png", {"array": np.rint(4095 * SHADES).astype(np.uint16)}),
         ("x.tif", {"array": np.rint(65535 * SHADES).astype(np.uint16), "compression": "tiff_lzw"}),
         ("x.tiff", {"array": (SHADES * 3 - 1).astype(np.float32)}),
+        ("x.tif", {"array": np.rint(65535 * (1 - SHADES)).astype(np.uint16), "tiffinfo": {262: 0}}),
         ("x.jpeg", {"quality": 100}),
         ("no suffix", {"format": "PNG"}),
         ("x.png", turned()),
@@ -94,6 +95,11 @@ def test_a_table_of_labels_names_files_in_any_usual_way(tmp_path):
         (lambda file: (file.parent / "smith.jpg").symlink_to("gone"), {}, "a link leads nowhere"),
         (lambda file: None, {"patientPattern": r"p\d"}, "finds no patient"),
         (lambda file: saved(file.parents[1] / "well/smith.png"), {"labels": ".l.csv", "label": "l"}, "fits two files"),
+        (
+            lambda file: (file.parents[1] / ".l.csv").write_text("f,l\nsmith,a\nill,b"),
+            {"labels": ".l.csv", "label": "l"},
+            "disagree",
+        ),
     ],
 )
 def test_a_fault_is_named_and_its_file_only_at_the_hospital(tmp_path, spoil, options, cause):
@@ -158,13 +164,24 @@ HOUNSFIELD[0, :2] = 0, 3000
             "RescaleIntercept": -500,
             **windowing(0, 1000),
         },
+        {"RescaleSlope": None, "RescaleIntercept": None},
         {"stored": np.dstack([GREY] * 3), "kind": "RGB"},
     ],
-    ids=["plain", "inverted", "inverted and windowed", "CT", "a centre of zero", "colour"],
+    ids=["plain", "inverted", "inverted and windowed", "CT", "a centre of zero", "empty tags", "colour"],
 )
 def test_dicom_is_rescaled_windowed_and_inverted(tmp_path, options):
     dicom(tmp_path / "ill/ST0/SE0/IM0", **options)
     expect_the_picture(read(tmp_path, "DICOM"))
+
+
+def test_padding_does_not_flatten_a_picture_and_copies_must_agree(tmp_path):
+    stored = np.rint(400 * SHADES).astype(np.uint16)
+    stored[-1, -1] = 60_000
+    first = dicom(tmp_path / "ill/IM0", stored, PixelPaddingValue=60_000)
+    assert np.abs(read(tmp_path, "DICOM").inputs[:][0, :-1, :, 0].astype(int) - GREY[:-1]).max() <= 1
+    shutil.copytree(first.parent, tmp_path / "well")
+    with pytest.raises(DataError, match="different classes"):
+        read(tmp_path, "DICOM")
 
 
 @pytest.mark.parametrize("syntax", [uid.RLELossless, uid.JPEGLosslessSV1, uid.JPEGLSLossless, uid.JPEG2000Lossless])
@@ -201,7 +218,7 @@ def test_a_pacs_export_is_grouped_by_patient_and_no_tag_is_packed(tmp_path):
     assert (examples.labels.tolist(), examples.records.tolist()) == ([1, 0, 0, 1], [0, 0, 0, 1])
     assert examples.skipped.keys() == {"DICOMDIR", "viewer.exe", "PA0/report", "PA1/again"}
     assert not any(word in examples.pack().lower() for word in (b"smith", b"jones", b"pa0"))
-    assert len(formats.read_inputs(tmp_path, examples.schema)) == 4
+    assert len(formats.read_inputs(tmp_path, examples.schema)) == 5
 
 
 @pytest.mark.parametrize(

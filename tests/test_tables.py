@@ -35,6 +35,7 @@ def read(folder, content, name="data.csv", data_format="Table", **options):
         CLEAN.replace("70.5", '"70,5"').replace("82.25", '"82,25"').replace("64.0", "64"),
         "Ward 4, export\n\nOutcome,,\n" + CLEAN.replace("well\n", "well\n\n,,\n  \n"),
         CLEAN.replace("outcome", " OUTCOME").replace("0,ill", "0, Ill "),
+        '"Ward 4\nMay",,\n' + CLEAN.replace("weight", '"weight\n"'),
         "outcome,Weight,AGE\nill,70.5,61\nwell,82.25,45\nill,64,58",
     ],
 )
@@ -48,6 +49,33 @@ def test_a_table_reads_the_same_however_it_is_saved(tmp_path, content):
 @pytest.mark.parametrize("number", ["1,234.5", "1.234,5", "1 234,5", "1\u00a0234.5", "1'234.5", "１２３４．５"])
 def test_thousands_marks_that_cannot_be_decimals(tmp_path, number):
     assert read(tmp_path, f"x;outcome\n{number};ill\n7;well\n").inputs.tolist() == [[1234.5], [7]]
+
+
+def test_repeated_marks_and_a_true_minus(tmp_path):
+    assert read(tmp_path, "x\toutcome\n1,250,000\till\n1.250.000\till\n−1\till\n").inputs.tolist() == [
+        [1.25e6],
+        [1.25e6],
+        [-1],
+    ]
+
+
+def test_declared_categories_are_text(tmp_path):
+    codes = ["1E50", "Inf", "250.1", "250.10", "123456789", "123456790", "3"]
+    examples = read(tmp_path, "x,outcome\n" + "".join(f"{each},ill\n" for each in [*codes, "3.0"]), categories=["x"])
+    assert list(examples.words["x"]) == sorted(codes)
+
+
+@pytest.mark.parametrize(
+    ("content", "options", "cause"),
+    [
+        ("63,1,a,9\n50,1,a\n", {"columns": ["x", "y", "outcome"]}, "does not have the 3 cells"),
+        ("63,1\n50,1,a\n", {"columns": ["x", "y", "outcome"]}, "does not have the 3 cells"),
+        ("id,x,outcome\n1.23457E+11,1,a\n", {"patient": "id"}, "has rounded column 'id'"),
+    ],
+)
+def test_no_row_passes_for_a_title_and_no_patient_for_another(tmp_path, content, options, cause):
+    with pytest.raises(DataError, match=cause):
+        read(tmp_path, content, **options)
 
 
 def test_spellings_of_one_label_are_one_class(tmp_path):
@@ -90,6 +118,8 @@ def test_numbers_survive_any_separator(tmp_path_factory, table, marks):
         (CLEAN + '77,80,"ill\n', "unclosed quote", ""),
         ("x;outcome\n1,234;ill\n2,500;well\n", "decimals or thousands", "line 2"),
         ("x;y;outcome\n1,5;1.200;ill\n", "mixes decimal points", "line 2"),
+        ("x;y;outcome\n1,5;250.000;ill\n", "mixes decimal points", "line 2"),
+        ("x;outcome\n980;ill\n250.000;ill\n", "decimals or thousands", "line 3"),
         (CLEAN.replace("outcome", "result"), "no header row has the column 'outcome'", ""),
         (CLEAN.replace("weight", "Age"), "two columns have the same name", "'age'"),
         (CLEAN.replace("weight", ""), "column 2 has no name", ""),
@@ -214,13 +244,28 @@ ROWS = "".join(
         ",".join(map(str, range(188))) + "\n" + ROWS,
         ",".join(f"s{each}" for each in range(188)) + "\n" + ROWS,
         pd.DataFrame(BEATS).assign(label=list("NqV")).to_csv(),
+        pd.DataFrame(BEATS).add_prefix("s").assign(class5=[0, 4, 2]).sort_index(axis=1).to_csv(index=False),
     ],
-    ids=["clean", "title", "decimal commas", "numbered header", "named header", "row numbers and letters"],
+    ids=[
+        "clean",
+        "title",
+        "decimal commas",
+        "numbered header",
+        "named header",
+        "row numbers and letters",
+        "sorted as text",
+    ],
 )
 def test_heartbeats(tmp_path, content):
     examples = read(tmp_path, content, data_format="Heartbeats")
     assert (examples.inputs.tolist(), examples.labels.tolist()) == (BEATS.tolist(), [0, 4, 2])
     assert formats.read_inputs(tmp_path / "data.csv", examples.schema).inputs.tolist() == BEATS.tolist()
+
+
+def test_prediction_does_not_take_row_numbers_for_samples(tmp_path):
+    pd.DataFrame(BEATS / 3 + 0.1).to_csv(tmp_path / "new.csv", header=False)
+    with pytest.raises(DataError, match="187 samples"):
+        formats.read_inputs(tmp_path / "new.csv", Schema(format="Heartbeats", classes=[]))
 
 
 def test_heartbeats_in_a_workbook_with_patients(tmp_path):

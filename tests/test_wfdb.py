@@ -50,6 +50,7 @@ def rewrite(stem, change=lambda signals: signals, leads=("MLII", "V5"), formats=
         ({"formats": "516"}, {}),
         ({"leads": ["ECG lead II", "I"]}, {}),
         ({"leads": ["V2", "V5"], "change": np.fliplr}, {}),
+        ({"leads": ["ABP", "chest"], "change": np.fliplr}, {}),
         ({"leads": ["chest", "II"]}, {"leads": ["absent", "Chest"]}),
     ],
 )

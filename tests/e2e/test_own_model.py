@@ -16,8 +16,19 @@ OWN = {"model": {"name": "acme.wide"}, "strategy": {"name": "acme.cautious"}, "p
 def test_the_example_trains_here_and_in_pods_and_a_later_task_goes_on_from_it(uploaded, release, tmp_path):
     if not (wheelhouse := os.environ.get("WHEELHOUSE")):
         pytest.skip("NOT TESTED: needs buildah and a wheelhouse, as in our own cluster")
-    offline = ["env", "PIP_NO_INDEX=1", f"PIP_FIND_LINKS={wheelhouse}"]
-    run(*offline, sys.executable, "-m", "pip", "install", "--target", tmp_path / "site", EXAMPLE)
+    (offline := tmp_path / "pip.conf").write_text(f"[global]\nno-index = true\nfind-links = {wheelhouse}\n")
+    run(
+        "env",
+        "PIP_NO_INDEX=1",
+        f"PIP_FIND_LINKS={wheelhouse}",
+        sys.executable,
+        "-m",
+        "pip",
+        "install",
+        "--target",
+        tmp_path / "site",
+        EXAMPLE,
+    )
     here, documents = ["env", f"PYTHONPATH={tmp_path / 'site'}", "fedchain"], samples.consortium(**OWN)
     run(
         *here,
@@ -31,17 +42,8 @@ def test_the_example_trains_here_and_in_pods_and_a_later_task_goes_on_from_it(up
     assert json.loads((tmp_path / "local/result.json").read_text())["test"]["accuracy"] > 0.85
 
     image, trainer = (f"{release.registry}/{name}:{release.tag}" for name in ("acme", "fedchain-trainer"))
-    variables = [f"--env={each}" for each in offline[1:]]
-    run(
-        "buildah",
-        "build",
-        f"--build-arg=TRAINER_IMAGE={trainer}",
-        f"--volume={wheelhouse}:{wheelhouse}:ro",
-        *variables,
-        "--tag",
-        image,
-        EXAMPLE,
-    )
+    volumes = [f"--volume={wheelhouse}:{wheelhouse}:ro", f"--volume={offline}:/etc/pip.conf:ro"]
+    run("buildah", "build", f"--build-arg=TRAINER_IMAGE={trainer}", *volumes, "--tag", image, EXAMPLE)
     run("buildah", "push", image)
     for each in documents[:-1]:
         each["spec"]["image"] = image

@@ -2,13 +2,12 @@
 
 import json
 import re
-from collections.abc import Callable
-from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
+from fedchain.cli.sources import with_source
 from fedchain.errors import listing
 
 if TYPE_CHECKING:
@@ -20,57 +19,10 @@ _FOLDER = click.Path(file_okay=False, path_type=Path)
 
 
 _USUAL = {"Table": ("table", "linear"), "Images": ("images", "cnn"), "DICOM": ("images", "cnn")}
-_SOURCE_OPTIONS = {
-    "label": ("COLUMN", "The column of classes, in a Table or in --labels."),
-    "patient": ("COLUMN", "The column that says whose row it is."),
-    "patient-pattern": ("REGEX", "Finds the patient in a file's path."),
-    "labels": ("FILE", "A table of the pictures' classes, relative to PATH.  [default: their folders]"),
-    "file": ("COLUMN", "The column of --labels that names a picture.  [default: the first]"),
-    "columns": ("A,B,...", "The names of all the columns of a Table that has no header."),
-}
-_REPEATED_OPTIONS = {
-    "ignore": ("COLUMN", "A column to leave out."),
-    "categories": ("COLUMN", "A column of categories, even if they are numbers."),
-    "leads": ("NAME", "A WFDB lead that may be read, best first."),
-    "missing": ("COLUMN=VALUE", "One more value that means missing; * is every column."),
-    "relabel": ("LABEL=CLASS", "The class that a label stands for."),
-}
-
-
-def _with_source(command: Callable[..., None]) -> Callable[..., None]:
-    @wraps(command)
-    def with_source(path: str, data_format: str, **rest: Any) -> None:
-        from pydantic.alias_generators import to_camel
-
-        from fedchain.api.source import FORMATS, Source
-        from fedchain.api.validation import checked
-
-        keys = [name.replace("-", "_") for name in _SOURCE_OPTIONS | _REPEATED_OPTIONS]
-        fields = {
-            to_camel(key): list(given) if isinstance(given, tuple) else given
-            for key in keys
-            if (given := rest.pop(key))
-        }
-        if "columns" in fields:
-            fields["columns"] = [name.strip() for name in str(fields["columns"]).split(",")]
-        for name in fields.keys() & {"missing", "relabel"}:
-            if not all("=" in each for each in fields[name]):
-                raise click.BadParameter(f"give {_REPEATED_OPTIONS[name][0]}", param_hint=f"--{name}")
-            fields[name] = dict(each.rsplit("=", 1) for each in fields[name])
-        data_format = next((each for each in FORMATS if each.lower() == data_format.lower()), data_format)
-        command(checked(Source, {"format": data_format, "path": path, **fields}), **rest)
-
-    for name, (metavar, words) in reversed((_SOURCE_OPTIONS | _REPEATED_OPTIONS).items()):
-        is_repeated = name in _REPEATED_OPTIONS
-        with_source = click.option(
-            f"--{name}", metavar=metavar, multiple=is_repeated, help=words + " May be repeated." * is_repeated
-        )(with_source)
-    kinds = "WFDB|Heartbeats|Table|Images|DICOM"
-    return click.argument("path")(click.option("--format", "data_format", required=True, metavar=kinds)(with_source))
 
 
 @click.command()
-@_with_source
+@with_source
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, which lists all that is skipped.")
 def inspect(source: "Source", as_json: bool) -> None:
     """Read a dataset as a hospital would, and say what it holds and what is skipped. Nothing leaves this machine."""
@@ -114,7 +66,7 @@ def _sizes(_: click.Context, __: click.Parameter, text: str | None) -> list[floa
 
 
 @click.command()
-@_with_source
+@with_source
 @click.option("--out", required=True, type=_FOLDER, help="A new folder for the parts and fedchain.yaml.")
 @click.option("--hospitals", type=click.IntRange(1, 10_000), help="[default: 5, or one for each of --sizes]")
 @click.option("--sizes", callback=_sizes, help="The hospitals' shares of the examples, such as 70/30.  [default: even]")

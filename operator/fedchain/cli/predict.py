@@ -1,10 +1,11 @@
 """`fedchain predict` and `fedchain export`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from fedchain.cli.sources import with_fields
 from fedchain.errors import FedChainError, listing
 
 if TYPE_CHECKING:
@@ -39,14 +40,21 @@ def load_model(folder: Path) -> tuple["Card", "Network"]:
 @click.command()
 @_MODEL
 @click.argument("path", type=click.Path(path_type=Path))
-def predict(folder: Path, path: Path) -> None:
-    """Classify the data at PATH with the model in DIR, as CSV with each class's probability."""
+@with_fields("columns", "categories", "missing", "leads")
+def predict(folder: Path, path: Path, fields: dict[str, Any]) -> None:
+    """Classify the data at PATH with the model in DIR, as CSV with each class's probability.
+
+    The options default to those of the task's evaluation data or, if it had none, of a hospital.
+    """
     from fedchain.cli.output import print_csv, print_skipped
     from fedchain.data.formats import read_inputs
     from fedchain.data.rows import spans
 
     card, network = load_model(folder)
-    examples, classes = read_inputs(path, card.data), card.data.classes
+    reading = card.data.reading and card.data.reading.model_copy(update=fields)
+    examples, classes = read_inputs(path, card.data.model_copy(update={"reading": reading})), card.data.classes
+    for note in examples.notes:
+        click.echo(f"Note: {note}", err=True)
     print_skipped(examples.skipped, err=True)
     for name, words in examples.words.items():
         known = set(card.vocabulary.get(name, words).values())

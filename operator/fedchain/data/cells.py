@@ -2,12 +2,14 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from fedchain.api.source import Reading
+from fedchain.data.headers import Header
 from fedchain.data.naming import hashed
 from fedchain.data.schema import LARGEST_NUMBER, name_key
 from fedchain.errors import DataError
@@ -18,8 +20,11 @@ _GAPS = ["", "nan", "na", "n/a", "#n/a", "n.a.", "null", "?", "."]
 _WITH_COMMA = r"[-+]?\d*,\d+([eE][-+]?\d+)?"
 # 1,234 is either a little over one, or over a thousand.
 _THOUSANDS = r"[-+]?[1-9]\d{0,2},\d{3}"
-# Marks that can only be for thousands: spaces, apostrophes, or one that a different decimal mark follows.
-_GROUPED = re.compile(r"^[-+]?\d{1,3}(?:(?:([ '])\d{3})+(?:[.,]\d+)?|(?:([.,])\d{3})+(?!\2)[.,]\d+)$")
+_DOTTED = r"[-+]?[1-9]\d{0,2}\.\d{3}"
+# Marks that can only be for thousands: spaces, apostrophes, one that a different decimal mark follows, or one repeated.
+_GROUPED = re.compile(
+    r"^[-+]?\d{1,3}(?:(?:([ '])\d{3})+(?:[.,]\d+)?|([.,])\d{3}(?:(?:\2\d{3})*(?!\2)[.,]\d+|(?:\2\d{3})+))$"
+)
 # The bits of the float32 2**101, and of as many hashes above it as stay finite.
 _FIRST_WORD, _WORDS = 0x72000000, 1 << 27
 
@@ -53,8 +58,11 @@ def names_in(column: Column, name: str) -> tuple[list[str], Array]:
 class Values:
     """Reads some columns as float32, a block at a time. Only `finish` knows whether all the blocks agree."""
 
-    def __init__(self, names: Mapping[int, str], categories: Collection[str], missing: Mapping[str, str]) -> None:
+    def __init__(self, header: Header, columns: Iterable[str], reading: Reading) -> None:
+        names, categories, missing = header.named(columns), reading.categories or (), reading.missing or {}
+        self._doubts_points = header.sheet.first.separator == ";"
         self._names, self._declared = names, set(map(name_key, categories))
+        self.text_columns = [place for place, name in names.items() if name_key(name) in self._declared]
         self._markers = {name_key(name): name_key(marker) for name, marker in missing.items()}
         self._firsts: dict[str, dict[str, str]] = {}
         """Where each kind of cell was first met in each column."""
@@ -68,11 +76,9 @@ class Values:
                 frame[place],
                 [self._markers[key] for key in (name_key(name), "*") if key in self._markers],
             )
-            row[:] = (self._numbers if column.dtype.kind in "iuf" else self._text)(column, name, markers)
+            parse = self._numbers if column.dtype.kind in "iuf" else self._text
+            row[:] = (self._categories if name_key(name) in self._declared else parse)(column, name, markers)
             self._note("gap", name, column, np.isnan(row))
-            if name_key(name) in self._declared:
-                numbers = np.unique(row[np.abs(row) <= LARGEST_NUMBER])
-                self._learn(name, numbers, [f"{each:.9g}" for each in numbers[: MAX_CATEGORIES + 1]])
         return values.T
 
     def _note(self, kind: str, name: str, column: Column, marked: Array) -> None:
@@ -81,12 +87,19 @@ class Values:
             if name not in self._firsts.setdefault(kind, {}):
                 self._firsts[kind][name] = _where(column, marked)
 
-    def _learn(self, name: str, codes: Array, spellings: list[str]) -> None:
-        known = self._words.setdefault(name, {})
-        for code, spelling in zip(codes.tolist(), spellings, strict=False):
-            known.setdefault(code, spelling)
+    def _coded(self, name: str, spelt: Column, is_word: Array) -> Array:
+        codes, known = np.full(len(spelt), np.nan, np.float32), self._words.setdefault(name, {})
+        codes[is_word] = codes_of(words := spelt[is_word].tolist())
+        for code, word in zip(codes[is_word].tolist(), words, strict=True):
+            known.setdefault(code, word)
         if len(known) > MAX_CATEGORIES:
             raise DataError(f"column {name!r} has over {MAX_CATEGORIES:,} categories; list it under ignore")
+        return codes
+
+    def _categories(self, column: Column, name: str, markers: list[str]) -> Array:
+        spelt, places = _distinct(column)
+        is_gap = spelt.str.lower().isin(_GAPS) | spelt.map(name_key).isin(markers)
+        return np.asarray(self._coded(name, spelt, ~is_gap.to_numpy())[places])
 
     def _numbers(self, column: Column, name: str, markers: list[str], numbers: Array | None = None) -> Array:
         """From the column itself, or from what its text was parsed to."""
@@ -107,7 +120,7 @@ class Values:
 
     def _text(self, column: Column, name: str, markers: list[str]) -> Array:
         spelt, places = _distinct(column)
-        text, spaced = spelt.copy(), spelt.str.contains(r"\d[ '.,]\d{3}[ '.,]|\d[ ']\d{3}")
+        text, spaced = spelt.str.replace("−", "-"), spelt.str.contains(r"\d[ '.,]\d{3}[ '.,]|\d[ ']\d{3}")
         text[spaced] = text[spaced].str.replace(
             _GROUPED, lambda each: each[0].replace(each[1] or each[2], ""), regex=True
         )
@@ -120,16 +133,12 @@ class Values:
             "comma": has_comma & ~is_doubtful,
             "doubtful": is_doubtful,
             "point": text.str.contains(".", regex=False).to_numpy() & ~is_word & ~is_gap,
+            "dotted": text.str.fullmatch(_DOTTED).to_numpy() & self._doubts_points,
         }
         for kind, marked in kinds.items():
             self._note(kind, name, column, marked[places])
         values = self._numbers(column, name, markers, np.where(is_gap, np.nan, numbers)[places])
-        if is_word.any():
-            codes = np.zeros(len(text), np.float32)
-            codes[is_word] = codes_of(words := spelt[is_word].tolist())
-            self._learn(name, codes[is_word], words)
-            values = np.where(is_word[places], codes[places], values)
-        return values
+        return np.where(is_word[places], self._coded(name, spelt, is_word)[places], values) if is_word.any() else values
 
     def _refuse(self, kind: str, fault: str) -> None:
         for name, where in self._firsts.get(kind, {}).items():
@@ -141,8 +150,10 @@ class Values:
             self._refuse("point", "mixes decimal points with decimal commas")
         else:
             self._refuse("doubtful", "has commas that could be decimals or thousands; use plain numbers")
+        if sum(self._counts["point", name] - self._counts["dotted", name] for name in self._names.values()) == 0:
+            self._refuse("dotted", "has points that could be decimals or thousands; use plain numbers")
         for name in self._firsts.get("word", ()):
-            if self._counts["number", name] and name_key(name) not in self._declared:
+            if self._counts["number", name]:
                 rarer = min("word", "number", key=lambda kind: self._counts[kind, name])
                 advice = "mend it, or list it under categories, or the odd value under missing"
                 raise DataError(f"column {name!r} mixes numbers with text: {advice}", self._firsts[rarer][name])

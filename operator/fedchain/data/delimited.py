@@ -17,11 +17,13 @@ import pandas as pd
 from fedchain.errors import DataError
 
 MAX_COLUMNS = 100_000
-_SEPARATORS = ",;\t|"
+# Decimal commas make the comma look like a separator, so any other that fits comes first.
+_SEPARATORS = "|\t;,"
 TITLE_LINES = 50
 _MAX_LINE = 4 << 20
 # Under the wrong separator, a whole line is one cell.
 csv.field_size_limit(_MAX_LINE)
+_TOO_WIDE = f"a row may have at most {MAX_COLUMNS:,} columns and {_MAX_LINE >> 20} MiB"
 _RAGGED = "a row has too many cells, or an unclosed quote"
 
 
@@ -30,6 +32,7 @@ class Row:
     line: int
     cells: list[str]
     separator: str = ""
+    above: tuple[list[str], ...] = ()
 
 
 @contextmanager
@@ -45,20 +48,26 @@ def _opened(path: Path) -> Iterator[TextIO]:
         raise DataError(_RAGGED, str(error).strip()) from None
 
 
+def _lines(text: TextIO) -> Iterator[str]:
+    for line in iter(lambda: text.readline(_MAX_LINE), ""):
+        if len(line) == _MAX_LINE:
+            raise DataError(_TOO_WIDE)
+        yield line
+
+
 def first_row(path: Path, is_first: Callable[[list[str]], bool]) -> Row | None:
-    """The row at which the table begins, under whichever separator makes it so."""
+    """The row at which the table begins, under whichever separator makes it so. A quoted cell may span lines."""
     with _opened(path) as text:
-        for number, line in enumerate(itertools.islice(iter(lambda: text.readline(_MAX_LINE), ""), TITLE_LINES), 1):
-            splits = [next(csv.reader([line], delimiter=each, skipinitialspace=True)) for each in _SEPARATORS]
-            rows = [
-                Row(number, [cell.strip() for cell in cells], each)
-                for each, cells in zip(_SEPARATORS, splits, strict=True)
-            ]
-            if len(line) == _MAX_LINE or max(map(len, splits)) > MAX_COLUMNS:
-                raise DataError(f"a row may have at most {MAX_COLUMNS:,} columns and {_MAX_LINE >> 20} MiB")
-            # Decimal commas make the comma look like a separator, so any other that fits comes first.
-            if fitting := [row for row in reversed(rows) if is_first(row.cells)]:
-                return fitting[0]
+        copies = zip(_SEPARATORS, itertools.tee(_lines(text), len(_SEPARATORS)), strict=True)
+        readers = {mark: csv.reader(lines, delimiter=mark, skipinitialspace=True) for mark, lines in copies}
+        passed: dict[str, list[list[str]]] = {mark: [] for mark in readers}
+        for number, mark in itertools.product(range(1, TITLE_LINES + 1), readers):
+            cells = [" ".join(cell.split()) for cell in next(readers[mark], [])]
+            if len(cells) > MAX_COLUMNS:
+                raise DataError(_TOO_WIDE)
+            if cells and is_first(cells):
+                return Row(number, cells, mark, tuple(passed[mark]))
+            passed[mark].append(cells)
     return None
 
 
@@ -73,7 +82,8 @@ def frames(path: Path, first: Row, is_header: bool, text_columns: Collection[int
             skiprows=above,
             names=range(width + 1),
             index_col=False,
-            dtype=dict.fromkeys(text_columns, str),
+            # Where semicolons are the custom, a point can mark thousands, which only the text shows.
+            dtype=str if first.separator == ";" else dict.fromkeys(text_columns, str),
             keep_default_na=False,
             na_values=[""],
             skipinitialspace=True,

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ import pydicom
 from pydicom.misc import is_dicom as has_preamble
 from pydicom.pixels.processing import apply_color_lut, apply_modality_lut, apply_voi
 from pydicom.pixels.utils import iter_pixels
-from pydicom.uid import ImplicitVRLittleEndian
+from pydicom.uid import ImplicitVRLittleEndian, JPEGExtended12Bit
 
 from fedchain.data import pixels
 from fedchain.errors import DataError
@@ -19,6 +20,9 @@ from fedchain.tensors import Array
 
 # From the one that names fewest pictures.
 IDENTIFIERS = ("SOPInstanceUID", "SeriesInstanceUID", "StudyInstanceUID", "AccessionNumber", "PatientID")
+
+# Masks and dose maps have pixels too.
+_DERIVED = ("SEG", "RTDOSE")
 
 # pydicom quotes a tag's value when it warns or logs, and the hub reads a Pod's log.
 warnings.filterwarnings("ignore", module="pydicom")
@@ -51,7 +55,7 @@ def identifiers(file: Path) -> dict[str, str] | None:
     with _reading():
         tags = pydicom.dcmread(file, stop_before_pixels=True, force=True)
         kind = tags.get("SOPClassUID") or tags.file_meta.MediaStorageSOPClassUID
-        if "Rows" not in tags and "Image Storage" not in kind.name:
+        if tags.get("Modality") in _DERIVED or ("Rows" not in tags and "Image Storage" not in kind.name):
             return None
         return {name: str(tags.get(name) or "").strip() for name in IDENTIFIERS}
 
@@ -86,7 +90,15 @@ def _shades(stored: Array, tags: Any, frame: int) -> Array:
         return np.asarray(coloured / np.iinfo(coloured.dtype).max)
     if stored.ndim == 3:
         return np.asarray(stored / (2**tags.BitsStored - 1))
-    values = apply_modality_lut(stored, _group(tags, frame, "PixelValueTransformationSequence")).astype(np.float32)
+    if (is_padding := stored == tags.get("PixelPaddingValue")).any() and not is_padding.all():
+        # What lies outside the scan would set the range that the rest is stretched over.
+        inside = stored[~is_padding]
+        stored = stored.clip(inside.min(), inside.max())
+    scale = _group(tags, frame, "PixelValueTransformationSequence")
+    if scale.get("ModalityLUTSequence"):
+        values = apply_modality_lut(stored, scale).astype(np.float32)
+    else:
+        values = stored * np.float32(scale.get("RescaleSlope") or 1) + np.float32(scale.get("RescaleIntercept") or 0)
     shades = _windowed(values, _group(tags, frame, "FrameVOILUTSequence"))
     return 1 - shades if tags.PhotometricInterpretation == "MONOCHROME1" else shades
 
@@ -97,5 +109,13 @@ def frames(file: Path, side: int) -> Iterator[Array]:
         pixels.require_size(tags.Rows * tags.Columns)
         if "TransferSyntaxUID" not in tags.file_meta:
             tags.file_meta.TransferSyntaxUID = ImplicitVRLittleEndian
+        if (
+            (syntax := tags.file_meta.TransferSyntaxUID) == JPEGExtended12Bit
+            and tags.BitsStored > 8
+            and not find_spec("libjpeg")
+        ):
+            raise DataError(
+                "a DICOM file's compression needs pylibjpeg and pylibjpeg-libjpeg to be installed", syntax.name
+            )
         for number, stored in enumerate(iter_pixels(tags)):
             yield pixels.square(pixels.from_shades(_shades(stored, tags, number)), side)

@@ -19,6 +19,10 @@ class NoHeader(DataError):
     pass
 
 
+def _is_number(cell: str) -> bool:
+    return bool(re.fullmatch(_NUMBER, name_key(cell)))
+
+
 def _filled(cells: Sequence[str]) -> int:
     return len(list(filter(None, cells)))
 
@@ -40,11 +44,12 @@ class Header:
         if not sheet:
             raise NoHeader(f"no header row has the column {listing(map(repr, needed))}; without one, set columns")
         cells = sheet.first.cells
-        # The hub learns the columns' names, so a record must never pass for them, even if it holds the label's name.
-        numbers = [cell for cell in cells if name_key(cell) not in keys and re.fullmatch(_NUMBER, name_key(cell))]
+        # The hub learns the columns' names, so a row of values must not pass for them if it holds the label's name.
+        numbers = [cell for cell in cells if name_key(cell) not in keys and _is_number(cell)]
         if numbers and (len(numbers) < 3 or numbers != [str(each) for each in range(len(numbers))]):
             raise DataError(
-                f"no header row has the column {needed[0]!r} and names, not numbers, for the others",
+                f"no header row has the column {needed[0]!r} and names, not numbers, for the others; "
+                "with no header, set columns",
                 f"line {sheet.first.line}",
             )
         return cls(sheet, cells).having(needed)
@@ -54,10 +59,14 @@ class Header:
         """For a file that has none, or has the same."""
 
         def is_first(cells: list[str]) -> bool:
-            return len(cells) >= len(names) and not any(cells[len(names) :]) and _filled(cells) >= min(2, len(names))
+            fits = len(cells) >= len(names) and not any(cells[len(names) :])
+            return fits and (_filled(cells) >= min(2, len(names)) or any(map(_is_number, cells)))
 
         if not (sheet := open_sheet(path, is_first)):
             raise DataError(f"columns names {len(names)} columns, and the file's rows do not have so many")
+        for line, cells in enumerate(sheet.first.above, 1):
+            if any(map(_is_number, cells)):
+                raise DataError(f"a row does not have the {len(names)} cells that columns names", f"line {line}")
         keys, first = list(map(name_key, names)), list(map(name_key, sheet.first.cells[: len(names)]))
         if first != keys and set(first) & set(keys):
             raise DataError("the file has a header of its own, which differs from columns", f"line {sheet.first.line}")

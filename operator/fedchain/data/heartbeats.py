@@ -1,5 +1,7 @@
 """The Heartbeats format: 187 samples and a class in each row."""
 
+import re
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -7,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from fedchain.api.source import Source
+from fedchain.api.source import Reading, Source
 from fedchain.data import table
 from fedchain.data.cells import Values
 from fedchain.data.examples import Examples
@@ -40,6 +42,18 @@ def _header(path: Path) -> Header:
     return Header(sheet, [f"#{place + 1}" if place < width else "" for place in range(len(cells))], False)
 
 
+def _in_time_order(names: list[str]) -> list[str]:
+    """Where they differ only in a number, those first and in its order; and then the others."""
+    stems = [re.sub(r"\d+", "0", name, count=1) for name in names]
+    ((stem, count),) = Counter(stems).most_common(1)
+    if count < SAMPLES:
+        return names
+    alike = [name for name, each in zip(names, stems, strict=True) if each == stem]
+    return sorted(alike, key=lambda name: int(re.findall(r"\d+", name)[0])) + [
+        name for name in names if name not in alike
+    ]
+
+
 def _require_samples(count: int) -> None:
     if count != SAMPLES:
         advice = "; name any other column in patient or ignore" * (count > SAMPLES)
@@ -47,14 +61,12 @@ def _require_samples(count: int) -> None:
 
 
 def read(path: Path, source: Source, needs: Needs) -> Examples:
-    header = _header(path)
-    apart = header.having(others := [*filter(None, [source.label, source.patient]), *(source.ignore or ())]).named(
-        others
-    )
-    names = [name for place, name in enumerate(header.names) if name and place not in apart]
+    header, others = _header(path), [*filter(None, [source.label, source.patient]), *(source.ignore or ())]
+    apart = header.having(others).named(others)
+    names = _in_time_order([name for place, name in enumerate(header.names) if name and place not in apart])
     label = source.label or names.pop()
     _require_samples(len(names))
-    examples, values = table.read_under(header, source, label, needs)
+    examples, values = table.read_under(header, source, label, needs, names)
     values.require_numbers()
     if strange := [repr(name) for name in examples.schema.classes if name_key(name) not in _CLASS_OF]:
         raise DataError(f"a label must be a class from 0 to 4, or one of {listing(ECG_CLASSES)}", listing(strange))
@@ -63,13 +75,15 @@ def read(path: Path, source: Source, needs: Needs) -> Examples:
 
 
 def read_inputs(path: Path, schema: Schema) -> Examples:
-    """The samples are the first columns or, where there are others, those with a number in their names."""
+    """One more numbered column must be the class, or nothing says which of them is not a sample."""
     header, spool = _header(path), RowSpool(None)
-    names = list(filter(None, header.names))
-    names = [name for name in names if any(map(str.isdigit, name))] or names
-    _require_samples(len(names) - (len(names) == SAMPLES + 1))
-    values = Values(header.named(names[:SAMPLES]), (), {})
+    names = _in_time_order(list(filter(None, header.having(()).names)))
+    numbered = [name for name in names[SAMPLES:] if name.startswith("#")]
+    _require_samples(min(SAMPLES, len(names)) + len(numbered[1:]))
+    values = Values(header, names[:SAMPLES], Reading(format="Heartbeats"))
     for frame in header.sheet.frames(header.is_in_file):
+        last = frame[header.place(numbered[0])].dropna().unique() if numbered else []
+        _require_samples(SAMPLES + any(name_key(str(each)) not in _CLASS_OF for each in last))
         spool.add(values.read(frame))
     values.require_numbers()
     values.finish()

@@ -5,7 +5,7 @@ from pathlib import Path, PurePosixPath
 
 from fedchain.api.source import Source
 from fedchain.data.schema import name_key
-from fedchain.errors import DataError
+from fedchain.errors import DataError, listing
 
 _PARTS = ("train", "training", "val", "valid", "validation", "test", "testing")
 
@@ -15,16 +15,23 @@ Labelled = dict[str, tuple[str, str | None]]
 
 def by_folder(names: Sequence[str], notes: list[str]) -> Labelled:
     folders = {name: name.split("/")[:-1] for name in names}
-    depth = int(all(each and name_key(each[0]) in _PARTS for each in folders.values()))
+    tops = sorted({each[0] for each in folders.values() if each})
+    strangers = [each for each in tops if name_key(each) not in _PARTS]
+    if (depth := int(len(strangers) < len(tops))) and strangers:
+        raise DataError("some folders are named like train and test, and others like classes", listing(strangers))
     if loose := [name for name, each in folders.items() if len(each) <= depth]:
         raise DataError("a picture is in no class's folder; move it, or give a table of labels", loose[0])
     if depth:
-        notes.append(f"the folders {', '.join(sorted({each[0] for each in folders.values()}))} are read as one")
+        notes.append(f"the folders {listing(tops)} are read as one")
     return {name: (each[depth], None) for name, each in folders.items()}
 
 
 def _key(text: str) -> str:
     return name_key(text.replace("\\", "/").removeprefix("./"))
+
+
+def _differ(row: tuple[str, str | None], other: tuple[str, str | None]) -> bool:
+    return any(name_key(ours or "") != name_key(theirs or "") for ours, theirs in zip(row, other, strict=True))
 
 
 def _rows(table: Path, source: Source) -> dict[str, tuple[str, str | None]]:
@@ -42,8 +49,7 @@ def _rows(table: Path, source: Source) -> dict[str, tuple[str, str | None]]:
         cells = ([distinct[each] for each in places] for distinct, places in found)
         for line, picture, label, *patient in zip(frame.index, *cells, strict=True):
             row = label, patient[0] if patient else None
-            earlier = rows.setdefault(_key(picture), row)
-            if any(name_key(one or "") != name_key(other or "") for one, other in zip(earlier, row, strict=True)):
+            if _differ(rows.setdefault(_key(picture), row), row):
                 raise DataError(f"{source.labels} gives one picture two labels, or two patients", f"line {line}")
     return rows
 
@@ -56,12 +62,16 @@ def by_table(
     for name, tags in identifiers.items():
         path = PurePosixPath(name)
         own = [_key(each) for each in (name, str(path.with_suffix("")), path.name, path.stem)]
-        folders = (each for folder in path.parents[:-1] for each in (str(folder), folder.name))
-        if not (key := next((each for each in (*own, *map(_key, (*tags, *folders))) if each in rows), None)):
+        folders = [_key(each) for folder in path.parents[:-1] for each in (str(folder), folder.name)]
+        # A whole path or a tag is certain. A short name, such as 2, could be a slice's, a series' or a patient's.
+        certain = [each for each in (*own[:2], *map(_key, tags)) if each in rows][:1]
+        if not (keys := certain or [each for each in (*own[2:], *folders) if each in rows]):
             skipped[name] = f"{source.labels} has no row for it"
             continue
-        if owners.setdefault(key, name) != name and key in own:
-            raise DataError(f"a row of {source.labels} fits two files; give whole paths", f"{owners[key]}, {name}")
-        labelled[name] = rows[key]
+        if any(_differ(rows[keys[0]], rows[each]) for each in keys):
+            raise DataError(f"two rows of {source.labels} fit one picture and disagree; give whole paths", name)
+        if owners.setdefault(keys[0], name) != name and keys[0] in own:
+            raise DataError(f"a row of {source.labels} fits two files; give whole paths", f"{owners[keys[0]]}, {name}")
+        labelled[name] = rows[keys[0]]
     skipped |= {f"{source.labels}, the row for {key}": "there is no such picture" for key in rows if key not in owners}
     return labelled

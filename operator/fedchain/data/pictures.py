@@ -22,7 +22,7 @@ from fedchain.data.folders import files_under, patient_in
 from fedchain.data.formats import Needs
 from fedchain.data.naming import Labels, numbered
 from fedchain.data.rows import Lazy
-from fedchain.data.schema import Schema
+from fedchain.data.schema import Schema, name_key
 from fedchain.errors import DataError, FedChainError, listing
 from fedchain.processors import CORES
 from fedchain.tensors import Array
@@ -47,20 +47,22 @@ class _File:
         with self.path.open("rb") as stream:
             return key_of(f"pixels/{_DECODING}/{side}", hashlib.file_digest(stream, "sha256").digest())
 
-    def frames(self, key: str, needs: Needs) -> Array:
-        if not (content := needs.cache.get(key)):
-            try:
-                content = np.stack([*(_dicom() if self.tags else pixels).frames(self.path, needs.side)]).tobytes()
-            except DataError as error:
-                raise DataError(error.cause, f"{self.name}: {error.detail}") from None
-            if self.key(needs.side) != key:
-                raise DataError("a picture has changed since it was first read", self.name)
-            needs.cache.put(key, content)
-        return np.frombuffer(content, np.uint8).reshape(-1, needs.side, needs.side, 3)
+    def frames(self, key: str, needs: Needs) -> list[Array]:
+        """Decoded afresh, and cached one by one."""
+        try:
+            frames = [*(_dicom() if self.tags else pixels).frames(self.path, needs.side)]
+        except DataError as error:
+            raise DataError(error.cause, f"{self.name}: {error.detail}") from None
+        if self.key(needs.side) != key:
+            raise DataError("a picture has changed since it was first read", self.name)
+        for place, frame in enumerate(frames):
+            needs.cache.put(f"{key}-{place}", frame.tobytes())
+        needs.cache.put(key, str(len(frames)).encode())
+        return frames
 
 
 def _find(path: Path, formats: Collection[str], table: Path | None = None) -> tuple[list[_File], dict[str, str]]:
-    (files, skipped), found, instances = files_under(path), [], dict[str, str]()
+    (files, skipped), found = files_under(path), []
     for name, file in files.items():
         if table and file.name == table.name and file.resolve() == table.resolve():
             continue
@@ -69,14 +71,10 @@ def _find(path: Path, formats: Collection[str], table: Path | None = None) -> tu
                 tags = _dicom().identifiers(file)
             except DataError as error:
                 raise DataError(error.cause, f"{name}: {error.detail}") from None
-            if not tags:
-                skipped[name] = "it is DICOM, but not a picture"
-            elif (first := instances.setdefault(f"{tags['SOPInstanceUID']}/{file.stat().st_size}", name)) != name and (
-                filecmp.cmp(files[first], file, shallow=False)
-            ):
-                skipped[name] = "it is a second copy of a picture"
-            else:
+            if tags:
                 found.append(_File(name, file, tags))
+            else:
+                skipped[name] = "it is DICOM, but not a picture of a patient"
         elif "Images" in formats and pixels.is_image(file):
             found.append(_File(name, file))
         else:
@@ -88,11 +86,23 @@ def _find(path: Path, formats: Collection[str], table: Path | None = None) -> tu
     return found, skipped
 
 
+def _without_copies(files: list[_File], labelled: picture_labels.Labelled, skipped: dict[str, str]) -> list[_File]:
+    """A PACS often exports one instance twice."""
+    firsts: dict[str, _File] = {}
+    for file in files:
+        first = firsts.setdefault(file.tags["SOPInstanceUID"], file) if file.tags else file
+        if first is not file and filecmp.cmp(first.path, file.path, shallow=False):
+            if name_key(labelled[first.name][0]) != name_key(labelled[file.name][0]):
+                raise DataError("two copies of one picture have different classes", f"{first.name}, {file.name}")
+            skipped[file.name] = "it is a second copy of a picture"
+    return [each for each in files if each.name not in skipped]
+
+
 def _decoded(files: list[_File], needs: Needs) -> tuple[Examples, Array]:
     """With no labels yet, and each example's file. Every file is decoded once now, so that a fault shows at once."""
 
     def checked(file: _File) -> tuple[str, int]:
-        return (key := file.key(needs.side)), len(file.frames(key, needs))
+        return (key := file.key(needs.side)), int(needs.cache.get(key) or len(file.frames(key, needs)))
 
     with ThreadPoolExecutor(CORES) as pool:
         keys, counts = zip(*pool.map(checked, files), strict=True)
@@ -102,8 +112,10 @@ def _decoded(files: list[_File], needs: Needs) -> tuple[Examples, Array]:
 
     def take(rows: Array) -> Array:
         taken = np.empty((len(rows), needs.side, needs.side, 3), np.uint8)
-        for picture, row in zip(taken, rows, strict=True):
-            picture[:] = frames(owners[row])[places[row]]
+        for index in np.argsort(rows):
+            file, place = owners[rows[index]], places[rows[index]]
+            cached = needs.cache.get(f"{keys[file]}-{place}")
+            taken[index] = np.frombuffer(cached, np.uint8).reshape(taken.shape[1:]) if cached else frames(file)[place]
         return taken
 
     schema = Schema(format="Images", side=needs.side, classes=[])
@@ -131,7 +143,7 @@ def read(path: Path, source: Source, needs: Needs) -> Examples:
         labelled = picture_labels.by_table(table, source, identifiers, skipped)
     else:
         labelled = picture_labels.by_folder([each.name for each in files], notes)
-    if not (files := [each for each in files if each.name in labelled]):
+    if not (files := _without_copies([each for each in files if each.name in labelled], labelled, skipped)):
         raise DataError(f"no row of {source.labels} names one of the pictures; set file to the column that does")
     labels, classes = Labels.of([labelled[each.name][0] for each in files], source.relabel)
     examples, owners = _decoded(files, needs)

@@ -10,6 +10,8 @@ from fedchain.errors import DataError
 from fedchain.tensors import Array
 
 MAX_PIXELS = 150_000_000
+# TIFF's tags, and their values.
+_SUBFILE_TYPE, _THUMBNAIL, _PHOTOMETRIC, _WHITE_IS_ZERO = 254, 1, 262, 0
 _FORMATS = ["PNG", "JPEG", "TIFF", "BMP"]
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 
@@ -47,14 +49,25 @@ def square(image: Image.Image, side: int) -> Array:
     return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=3).convert("RGB"))
 
 
+def _in_eight_bits(frame: Image.Image, is_inverted: bool) -> Image.Image:
+    # Pillow keeps the high byte of deep colour, and inverts only pictures of up to 8 bits.
+    is_deep_colour = frame.mode == "RGB" and ";16" in str(getattr(frame, "tile", ""))
+    image = ImageOps.exif_transpose(frame)
+    if image.mode[0] not in "IF" and not is_deep_colour:
+        return image
+    shades = stretched(np.asarray(image))
+    return from_shades(1 - shades if is_inverted else shades)
+
+
 def frames(file: Path, side: int) -> Iterator[Array]:
     try:
         with Image.open(file, formats=_FORMATS) as opened:
             # A camera's JPEG can carry a preview as a second frame.
             for frame in ImageSequence.Iterator(opened) if opened.format == "TIFF" else [opened]:
-                require_size(frame.width * frame.height)
-                image = ImageOps.exif_transpose(frame)
-                yield square(from_shades(stretched(np.asarray(image))) if image.mode[0] in "IF" else image, side)
+                tags = getattr(frame, "tag_v2", {})
+                if not (frame.tell() and tags.get(_SUBFILE_TYPE, 0) & _THUMBNAIL):
+                    require_size(frame.width * frame.height)
+                    yield square(_in_eight_bits(frame, tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO), side)
     except Image.DecompressionBombError:
         require_size(MAX_PIXELS + 1)
     except (OSError, ValueError, SyntaxError, EOFError) as error:

@@ -82,12 +82,14 @@ def _workbook(path: Path, is_first: IsFirst) -> Sheet | None:
         }
     firsts = {}
     for name, rows in pages.items():
-        tops = (
-            Row(line, [str(cell).strip().removesuffix(".0") for cell in cells])
-            for line, cells in enumerate(rows[: delimited.TITLE_LINES], 1)
-        )
-        if fitting := next((row for row in tops if is_first(row.cells)), None):
-            firsts[name] = fitting
+        tops = [
+            [" ".join(str(cell).split()).removesuffix(".0") for cell in row] for row in rows[: delimited.TITLE_LINES]
+        ]
+        if line := next((line for line, cells in enumerate(tops, 1) if is_first(cells)), None):
+            firsts[name] = Row(line, tops[line - 1], above=tuple(tops[: line - 1]))
+    # A sheet that explains the columns names them too, but is narrower.
+    fitting, widest = set(firsts), max((len(each.cells) for each in firsts.values()), default=0)
+    firsts = {name: each for name, each in firsts.items() if len(each.cells) == widest}
     if len(firsts) > 1:
         raise DataError("several sheets hold such a table; keep one, or join them", listing(firsts))
     if not firsts:
@@ -100,16 +102,23 @@ def _workbook(path: Path, is_first: IsFirst) -> Sheet | None:
             frame.index += start + 1
             yield frame.mask(frame == "").infer_objects()
 
-    others = {f"the sheet {name}": "it has no such table" for name, rows in pages.items() if rows and name != chosen}
+    others = {
+        f"the sheet {name}": "a wider sheet holds the table" if name in fitting else "it has no such table"
+        for name, rows in pages.items()
+        if rows and name != chosen
+    }
     return Sheet(first, frames, others)
 
 
 def _parquet(path: Path) -> Sheet:
-    from pyarrow import ArrowException, parquet
+    from pyarrow import ArrowException, parquet, types
 
     with _damaged(ArrowException, "Parquet"):
         # pandas saves its row numbers under such names.
-        names = [each for each in parquet.read_schema(path).names if not each.startswith("__index_level_")]
+        fields = [each for each in parquet.read_schema(path) if not each.name.startswith("__index_level_")]
+    if nested := [repr(each.name) for each in fields if types.is_nested(each.type)]:
+        raise DataError(f"the column {listing(nested)} holds lists or records, and must be taken out")
+    names = [each.name for each in fields]
 
     def frames(_: bool, __: Collection[int], step: int) -> Iterator[pd.DataFrame]:
         start = 1

@@ -1,5 +1,6 @@
 """The Table format: named columns of numbers and categories, and a column of classes."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -19,35 +20,40 @@ from fedchain.errors import DataError
 from fedchain.tensors import Array
 
 SUFFIX = ".csv"
-ROW_NUMBERS = {"column 1": "it has no name, and holds row numbers"}
+_ROUNDED = re.compile(r"\d[.,]\d{1,6}E\+\d\d")
+_ROW_NUMBERS = {"column 1": "it has no name, and holds row numbers"}
 
 
-def _frames(header: Header, text_columns: dict[int, str], skipped: dict[str, str]) -> Iterator[pd.DataFrame]:
+def _frames(header: Header, text_columns: list[int], skipped: dict[str, str]) -> Iterator[pd.DataFrame]:
     for frame in header.sheet.frames(header.is_in_file, text_columns):
         for place in (place for place, name in enumerate(header.names) if not name and frame[place].notna().any()):
             numbers = pd.to_numeric(frame[place], errors="coerce")
             if place or not numbers.is_unique or not (numbers % 1 == 0).all():
                 raise DataError(f"column {place + 1} has no name; remove it, or name it and list it under ignore")
-            skipped |= ROW_NUMBERS
+            skipped |= _ROW_NUMBERS
         yield frame
 
 
-def read_under(header: Header, source: Source, label: str, needs: Needs) -> tuple[Examples, Values]:
+def read_under(
+    header: Header, source: Source, label: str, needs: Needs, order: list[str] | None = None
+) -> tuple[Examples, Values]:
     others = [label, *([source.patient] if source.patient else []), *(source.ignore or ())]
     apart, skipped = header.having([*others, *(source.categories or ())]).named(others), dict(header.sheet.skipped)
     header.having(name for name in source.missing or () if name != "*")
-    columns = [name for place, name in enumerate(header.names) if name and place not in apart]
+    columns = order or [name for place, name in enumerate(header.names) if name and place not in apart]
     if not columns:
         raise DataError("the table has no input columns")
-    values = Values(header.named(columns), source.categories or (), source.missing or {})
+    values = Values(header, columns, source)
     inputs, labels, patients = RowSpool(needs.cache.folder), Labels(source.relabel), []
-    for frame in _frames(header, apart, skipped):
+    for frame in _frames(header, [*apart, *values.text_columns], skipped):
         distinct, places = names_in(frame[header.place(label)], label)
         if name_key(label) in map(name_key, distinct):
             raise DataError(f"{label!r} is a value in its own column: the header is missing, or is repeated")
         labels.add(distinct, places)
         if source.patient:
             distinct, places = names_in(frame[header.place(source.patient)], source.patient)
+            if rounded := next(filter(_ROUNDED.fullmatch, distinct), None):
+                raise DataError(f"a spreadsheet has rounded column {source.patient!r}; save it as text", rounded)
             patients.append(hashed(distinct)[places])
         inputs.add(values.read(frame))
     (numbers, classes), (words, missing) = labels.finish(), values.finish()
@@ -80,8 +86,8 @@ def _header_for(path: Path, schema: Schema, all_columns: list[str] | None) -> He
 def read_inputs(path: Path, schema: Schema) -> Examples:
     reading = schema.reading or Reading(format="Table")
     header, spool = _header_for(path, schema, reading.columns), RowSpool(None)
-    values = Values(header.named(schema.columns), reading.categories or (), reading.missing or {})
-    for frame in header.sheet.frames(header.is_in_file):
+    values = Values(header, schema.columns, reading)
+    for frame in header.sheet.frames(header.is_in_file, values.text_columns):
         spool.add(values.read(frame))
     (words, missing), inputs = values.finish(), spool.finish()
     own = Schema(format="Table", columns=schema.columns, categories=list(words), classes=[])

@@ -31,7 +31,27 @@ _CLASS_OF = {symbol: ECG_CLASSES.index(name) for name, symbols in _AAMI.items() 
 _UNCLASSIFIED = "?"
 _BEATS = [*_CLASS_OF, _UNCLASSIFIED, "B", "n"]
 # From the most like lead II.
-_LEADS = ["MLII", "II", "ML2", "D2", "V5", "AVF", "V6", "I", "MLI", "V4", "III", "MLIII", "V3", "V2", "V1"]
+_LEADS = [
+    "MLII",
+    "II",
+    "ML2",
+    "D2",
+    "V5",
+    "AVF",
+    "V6",
+    "I",
+    "MLI",
+    "V4",
+    "III",
+    "MLIII",
+    "V3",
+    "V2",
+    "V1",
+    "AVL",
+    "AVR",
+]
+# A signal with no units counts as millivolts, so only its name tells.
+_NOT_ECG = re.compile(r"E[EMO]G|RESP|PLETH|PPG|SP?O2|ABP|ART|BP|CVP|PAP|ICP|CO2|TEMP|ACC", re.IGNORECASE)
 _MILLIVOLTS = {"mv": 1.0, "uv": 1e-3, "µv": 1e-3, "μv": 1e-3, "v": 1e3}
 # A day's record is never in memory whole.
 _PIECE = 1 << 21
@@ -103,10 +123,10 @@ class Lead:
         usable = [
             (ranks.get(key, len(ranks) + ("ECG" not in name.upper())), name, channel)
             for channel, name in enumerate(names)
-            if scales[channel] and ((key := _lead_key(name)) in ranks or not wanted)
+            if scales[channel] and ((key := _lead_key(name)) in ranks or not (wanted or _NOT_ECG.match(name)))
         ]
         if not usable:
-            asked = f"the lead {listing(wanted, ' or ')}" if wanted else "a lead"
+            asked = f"the lead {listing(wanted, ' or ')}" if wanted else "an ECG lead"
             raise DataError(f"a record does not have {asked} in mV, uV or V", f"{header.stem}: {listing(names)}")
         _, name, channel = min(usable)
         return cls(header, name or "unnamed", channel, float(whole.fs), whole.n_frames, scales[channel] or 1)

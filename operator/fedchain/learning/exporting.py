@@ -40,7 +40,9 @@ def made_up(card: Card) -> Array:
         mean, spread = (np.array(each[: len(numbers)]) for each in (card.scaling.mean, card.scaling.spread))
         rows[:, numbers] = mean + spread * (4 * rows[:, numbers] - 2)
     for name in data.categories:
-        rows[:, data.columns.index(name)] = random.choice([*card.vocabulary.get(name, {}).values(), 7, 3e31], len(rows))
+        rows[:, data.columns.index(name)] = random.choice(
+            [*card.vocabulary.get(name, {}).values(), 3e31, 7e33], len(rows)
+        )
     return np.where(random.random(rows.shape) < 0.1, np.nan, rows).astype(np.float32)
 
 

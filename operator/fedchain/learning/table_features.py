@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from fedchain.aggregation.checkpoint import Card, Scaling
 from fedchain.data.examples import Examples
-from fedchain.data.schema import LARGEST_NUMBER, name_key
+from fedchain.data.schema import name_key
 
 _MOST_SPREADS = 5
 # For a column's categories that no validation set has shown: beside a vocabulary, and in place of one.
@@ -72,8 +72,7 @@ class TableFeatures(nn.Module):
         is_new = ~values.isnan()
         if len(self._codes):
             is_new = is_new & (self._known(rows) @ self._owners == 0)
-        values = torch.where(is_new, values, 0)
-        whole = torch.where(values > LARGEST_NUMBER, values * 2.0**-78, values.clip(-1e12, 1e12) * 1024).long()
+        whole = (torch.where(is_new, values, 0) * 2.0**-78).long()
         mixed = (whole % _PRIME + 1)[:, :, None] * self._factors % _PRIME
         return ((mixed * mixed % _PRIME % 2 - 0.5) * is_new[:, :, None]).flatten(1)
 
