@@ -154,3 +154,11 @@ def test_figures():
     figures = Figures.of(Score(confusion=[[8, 2, 0], [1, 3, 0], [0, 0, 0]]), ["a", "b", "c"])
     assert (figures.accuracy, figures.recall) == (11 / 14, {"a": 0.8, "b": 0.75})
     assert figures.macro_f1 == pytest.approx((16 / 19 + 6 / 9) / 2)
+
+
+def test_a_hospital_with_noise_to_spare_clips_less_and_its_noise_grows_to_match():
+    recipe = Recipe(local_steps=1, batch_size=1, learning_rate=1, clip_norm=2, clip_room=3, max_noise=0.1)
+    assert [recipe.clip_under(each) for each in (1, 0.025, 0.001, 0)] == [2, 4, 6, 2]
+    subject = trainer(0.0, np.arange(10), 10_000, clip_norm=2)
+    subject._recipe = recipe
+    assert next(subject.noisy_gradients(0.025, secret_generator(1))).std() == pytest.approx(0.025 * 4, rel=0.02)

@@ -1,13 +1,13 @@
 """`result.json`: a task's history as users read it."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from typing import Literal, Self
 
 from fedchain.api.base import Model
 from fedchain.api.privacy import Unit
 from fedchain.api.task import Scheme
 from fedchain.audit.history import History, spec_of
-from fedchain.learning.scores import Figures
+from fedchain.learning.scores import Figures, counts_of
 from fedchain_chaincode.records import Member, Phase, Receipt, Settlement, Task, Weights
 
 
@@ -29,6 +29,9 @@ class HospitalResult(Model):
     patients: int
     trial: bool
     steps: int
+    counted: int
+    """In how many committed rounds."""
+    rejected: int
     epsilon: float | None = None
     delta: float | None = None
     noise_multiplier: float | None = None
@@ -36,13 +39,15 @@ class HospitalResult(Model):
     reward: int
 
     @classmethod
-    def of(cls, member: Member, receipt: Receipt | None, reward: int, score_epsilon: float | None) -> Self:
+    def of(
+        cls, member: Member, receipt: Receipt | None, reward: int, turns: dict[str, int], score_epsilon: float | None
+    ) -> Self:
         """Held-out patients bear the final score's whole ε, however few rounds their hospital took part in."""
         spend = receipt.spend.model_dump(exclude={"unit", "planned_steps"}) if receipt and receipt.spend else {}
         if spend and score_epsilon:
             spend["epsilon"] = max(float(spend["epsilon"]), score_epsilon)
         counts = member.model_dump(include={"examples", "patients", "trial"})
-        return cls(**counts, steps=receipt.steps if receipt else 0, **spend, reward=reward)
+        return cls(**counts, **turns, steps=receipt.steps if receipt else 0, **spend, reward=reward)
 
 
 class RewardsResult(Model):
@@ -84,6 +89,8 @@ class Result(Model):
     rewards: RewardsResult | None
     refunded: int
     test: Figures | None
+    confusion: list[list[int]] | None
+    """By true and then predicted class, of the test or else the last validation."""
 
     @classmethod
     def of(cls, history: History) -> Self:
@@ -109,6 +116,11 @@ class Result(Model):
             for each in history.rounds
             if (outcome := each.outcome)
         ]
+        counted = Counter(name for each in rounds if each.verdict == "Committed" for name in each.accepted)
+        refused, final = (
+            Counter(name for each in rounds for name in each.rejected),
+            standing.test or standing.validation,
+        )
         payouts = settlement.payouts if settlement else {}
         score_epsilon = spec.privacy.epsilon if standing.test and standing.test.noised else None
         measured = any(each.improvements for each in history.submissions)
@@ -125,7 +137,11 @@ class Result(Model):
             rounds=rounds,
             hospitals={
                 each.hospital: HospitalResult.of(
-                    each, receipts.get(each.hospital), payouts.get(each.hospital, 0), score_epsilon
+                    each,
+                    receipts.get(each.hospital),
+                    payouts.get(each.hospital, 0),
+                    {"counted": counted[each.hospital], "rejected": refused[each.hospital]},
+                    score_epsilon,
                 )
                 for each in history.members
             },
@@ -135,4 +151,5 @@ class Result(Model):
             rewards=RewardsResult.of(task, settlement, measured) if settlement and task.pool else None,
             refunded=settlement.refunded if settlement else 0,
             test=Figures.of(standing.test, classes),
+            confusion=counts_of(final).tolist() if final else None,
         )

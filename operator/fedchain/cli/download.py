@@ -30,10 +30,11 @@ def download(
     image: str | None,
     consortium: str | None,
 ) -> None:
-    """Save a task's newest model, its result and its audit bundle. This works after the task is deleted, too."""
+    """Save a task's newest model, report, result and audit bundle. This works after the task is deleted, too."""
     from fedchain.audit import bundle, unsealing
     from fedchain.cli import errands
     from fedchain.cli.member import borrow_key
+    from fedchain.cli.report import write_report
     from fedchain.cli.summary import summary
     from fedchain.identity.envelope import Opener, openers_in
 
@@ -52,6 +53,7 @@ def download(
         ),
     )
     bundle.save(folder, files)
+    write_report(folder, result)
     click.echo(summary(result, folder, bundle.MODEL_FILE in files))
     if locked:
         earlier = f". {folder / bundle.MODEL_FILE} is from an earlier download" * (folder / bundle.MODEL_FILE).exists()

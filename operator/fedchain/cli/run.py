@@ -35,6 +35,7 @@ def run(
 
     from fedchain.api.manifests import load
     from fedchain.audit.bundle import MODEL_FILE
+    from fedchain.cli.report import write_report
     from fedchain.cli.summary import ProgressLines, summary
     from fedchain.local.folder import RunFolder
     from fedchain.local.run import LocalRun
@@ -45,6 +46,7 @@ def run(
         manifests, task, RunFolder(out), state, ProgressLines(task.spec.rounds), RunFolder(earlier) if earlier else None
     )
     result, trained = asyncio.run(local.run(cancel))
+    write_report(out, result)
     if not trained and not cancel:
         click.echo(
             f"{out} holds this task's finished run, so no data was read. Choose another --out to train again.", err=True

@@ -8,11 +8,10 @@ import click
 
 from fedchain.audit.bundle import AUDIT_FOLDER, MODEL_FILE, RESULT_FILE
 from fedchain.audit.result import Result
+from fedchain.cli.report import FEW_NOISED, REPORT_FILE, final_figures
 from fedchain.errors import listing
 from fedchain.federation.messages import TaskProgress
 from fedchain.learning.scores import Figures
-
-_FEW_NOISED = 1000
 
 
 @dataclass
@@ -65,7 +64,7 @@ def _figures(title: str, figures: Figures) -> list[str]:
         lines.append(
             f"  recall    {name:<{width}}  " + (f"{figures.recall[name]:6.1%} of {count:,}" if count else "no examples")
         )
-    if figures.noised and total < _FEW_NOISED:
+    if figures.noised and total < FEW_NOISED:
         lines.append("  So few were held out that the noise may outweigh these figures.")
     return lines
 
@@ -94,11 +93,8 @@ def summary(result: Result, folder: Path, has_model: bool) -> str:
         "",
         f"{result.task}: {result.phase}. {work if committed else 'No round was committed, so there is no model.'}",
     ]
-    validation = next((each.validation for each in reversed(result.rounds) if each.validation), None)
-    if result.test:
-        lines += _figures("On held-out data" if result.test.noised else "On the test set", result.test)
-    elif validation:
-        lines += _figures("On the validation set", validation)
+    if final := final_figures(result):
+        lines += _figures(f"On {final[0]}", final[1])
     lines += _privacy(result)
     lines.append(
         "Encryption was off: the edges saw each hospital's update."
@@ -125,6 +121,7 @@ def summary(result: Result, folder: Path, has_model: bool) -> str:
         )
     files = {
         "Model: ": has_model and MODEL_FILE,
+        "Report:": REPORT_FILE,
         "Result:": RESULT_FILE,
         "Audit: ": result.phase != "Running" and AUDIT_FOLDER,
     }

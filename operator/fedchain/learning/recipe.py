@@ -24,6 +24,8 @@ class Recipe(Model):
     server_rate: float = 0.3
     """For the adaptive strategies."""
     clip_norm: float = 1.0
+    clip_room: float = 1
+    """How many times the clip norm a hospital may use, if its noise then still fits. Clipping biases a rare class."""
     max_noise: float | None = None
     """The most spread that one step's noise may have in each weight. A small hospital lowers its rate to fit."""
 
@@ -37,6 +39,11 @@ class Recipe(Model):
     def rate_under(self, gradient_noise: float) -> float:
         ceiling = self.max_noise / gradient_noise if self.max_noise and gradient_noise else math.inf
         return min(self.learning_rate, ceiling)
+
+    def clip_under(self, noise_per_clip: float) -> float:
+        """From public settings and counts alone."""
+        fitting = self.max_noise / (self.learning_rate * noise_per_clip) if self.max_noise and noise_per_clip else 0
+        return min(max(self.clip_norm, fitting), self.clip_room * self.clip_norm)
 
     def pace(self, number: int, rounds: int, population: int) -> Pace:
         """The rate falls in a straight line, so that the last rounds add little noise."""
@@ -56,8 +63,8 @@ class Recipe(Model):
 _PRIVATE: dict[Family, Recipe] = {
     "ecg": Recipe(local_steps=5, batch_size=512, learning_rate=10.0, last_rate=0.4, clip_norm=1.0, max_noise=0.03),
     "cnn": Recipe(local_steps=5, batch_size=512, learning_rate=1.0, clip_norm=1.0, max_noise=0.015),
-    "linear": Recipe(local_steps=5, batch_size=256, learning_rate=0.03, clip_norm=4.0, max_noise=0.015),
-    "mlp": Recipe(local_steps=5, batch_size=256, learning_rate=0.03, clip_norm=2.0, max_noise=0.015),
+    "linear": Recipe(local_steps=5, batch_size=256, learning_rate=0.03, clip_norm=4.0, clip_room=3, max_noise=0.015),
+    "mlp": Recipe(local_steps=5, batch_size=256, learning_rate=0.03, clip_norm=2.0, clip_room=3, max_noise=0.015),
     "own": Recipe(local_steps=5, batch_size=256, learning_rate=0.1, clip_norm=1.0, max_noise=0.005),
     "head": Recipe(local_steps=5, batch_size=256, learning_rate=0.5, clip_norm=0.5, max_noise=0.015),
     "backbone": Recipe(local_steps=1, batch_size=256, learning_rate=0.05, clip_norm=1.0, max_noise=0.001),
@@ -82,4 +89,5 @@ def recipe_for(spec: TaskSpec, hospitals: int = 1) -> Recipe:
     room = min(2, max(1, math.sqrt(hospitals / _TUNED_FOR)))
     max_noise = default.max_noise * factor * room if default.max_noise and spec.training.learning_rate is None else None
     scaled = {"learning_rate": default.learning_rate * factor, "max_noise": max_noise}
+    scaled |= {"clip_room": 1} if spec.training.clip_norm else {}
     return default.model_copy(update=scaled | spec.training.model_dump(by_alias=False, exclude_none=True))

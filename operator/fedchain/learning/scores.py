@@ -13,13 +13,13 @@ def confusion(labels: Array, predictions: Array, classes: int, weights: Array | 
     return np.bincount(labels * classes + predictions, weights, minlength=classes**2).reshape(classes, classes)
 
 
-def _counts(score: Score | None) -> Array:
+def counts_of(score: Score | None) -> Array:
     """Noise can take a count below zero."""
     return np.array(score.confusion if score else [[0]]).clip(min=0)
 
 
 def accuracy_of(score: Score | None) -> float | None:
-    counts = _counts(score)
+    counts = counts_of(score)
     return float(counts.trace() / counts.sum()) if counts.sum() else None
 
 
@@ -34,7 +34,7 @@ class Figures(Model):
 
     @classmethod
     def of(cls, score: Score | None, classes: list[str]) -> Self | None:
-        counts, accuracy = _counts(score), accuracy_of(score)
+        counts, accuracy = counts_of(score), accuracy_of(score)
         if not score or accuracy is None:
             return None
         right, actual, predicted = counts.diagonal(), counts.sum(1), counts.sum(0)

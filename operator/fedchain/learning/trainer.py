@@ -133,6 +133,9 @@ class Trainer:
             require_separable(self.network.layers, self._batch[0])
         self._gradients, self._sampling, self._recipe = Gradients(self.network.layers), sampling, recipe
 
+    def _bound(self, noise_multiplier: float | None) -> float:
+        return self._recipe.clip_under((noise_multiplier or 0) / self._sampling.expected_batch)
+
     @torch.no_grad()
     def train(
         self,
@@ -145,7 +148,7 @@ class Trainer:
     ) -> Array:
         """Take one round's steps from the weights, and return how far they moved."""
         network, batch = self.network, self._sampling.expected_batch
-        rate = schedule * self._recipe.rate_under((noise_multiplier or 0) * self._recipe.clip_norm / batch)
+        rate = schedule * self._recipe.rate_under((noise_multiplier or 0) * self._bound(noise_multiplier) / batch)
         network.load(weights)
         start = network.weights.clone() if pull else None
         shift = None if correction is None else torch.from_numpy(correction / self.steps).to(network.device)
@@ -198,7 +201,7 @@ class Trainer:
 
         Each overwrites the one before. Call this with autograd off.
         """
-        groups, bound = self._sampling.groups, self._recipe.clip_norm
+        groups, bound = self._sampling.groups, self._bound(noise_multiplier)
         noise = Noise(random, self.steps) if noise_multiplier else None
         while True:
             total = self._gradients.total.zero_()
