@@ -63,3 +63,4 @@ images:
 
 generate: setup
 	$(BIN)/python -m fedchain.api.generate
+	$(BIN)/python -m charts.dashboards

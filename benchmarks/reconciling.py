@@ -39,6 +39,7 @@ def _operate(kubeconfig: Path) -> None:
         patch.object(kubernetes.config, "load_incluster_config", lambda: kubernetes.config.load_config()),
         patch.object(kopf, "login_with_service_account", kopf.login_with_kubeconfig),
         patch.object(operator, "_HEALTH", None),
+        patch.object(operator, "_METRICS", "127.0.0.1:0"),
     ):
         images = dict.fromkeys((name for name in OperatorSettings.model_fields if name.endswith("_image")), "unused")
         asyncio.run(operator.run_operator(OperatorSettings(**images)))

@@ -39,6 +39,7 @@ class Federation:
         self.authority, self.changes = Authority.create("cardio"), Changes()
         self.director = Director(self.declaration(), self.changes.notify)
         self.parts, self.addresses, self.details = {}, {}, []
+        self.metrics = {}
         self.audit = f"127.0.0.1:{free_ports(1)[0]}"
 
     def records(self):
@@ -76,11 +77,15 @@ class Federation:
         """Its kind, and what its entry point takes."""
         issue, listen = self.authority.issue, self.addresses.get(name, "127.0.0.1:0")
         if name == "coordinator":
-            settings = s.CoordinatorSettings(listen=listen, audit=self.audit, **self.records())
+            settings = s.CoordinatorSettings(
+                listen=listen, audit=self.audit, metrics=self.metrics.get(name), **self.records()
+            )
             return name, (settings, issue(Role.COORDINATOR, "cardio", "127.0.0.1"), self.authority)
         if name in ZONES.values():
             ledger = self.identity(Role.EDGE, name)
-            settings = s.EdgeSettings(listen=listen, coordinator=self.route("coordinator"), ledger=ledger)
+            settings = s.EdgeSettings(
+                listen=listen, metrics=self.metrics.get(name), coordinator=self.route("coordinator"), ledger=ledger
+            )
             return "edge", (settings, issue(Role.EDGE, name, "127.0.0.1"))
         dataset = Dataset(**samples.hospital(name, **self.dataset)["spec"]["datasets"][0])
         settings = s.HospitalSettings(

@@ -18,6 +18,18 @@ imagePullSecrets: []
 # Confines the operator, and its access, to these namespaces. Empty means all.
 watchNamespaces: []
 
+monitoring:
+  # Dashboards and, where the Prometheus operator is installed, ServiceMonitors and alerts.
+  enabled: true
+  # Opens the Fabric nodes' operations port, where whoever reaches it can also set their log level. Restarts them.
+  fabric: false
+  # Whatever your Prometheus selects its ServiceMonitors and rules by, such as {release: prometheus}.
+  labels: {}
+  # The coordinator forgets a task a minute after its end, so keep this well under that.
+  interval: 15s
+  # Where Grafana looks for dashboards. Default: the release's namespace.
+  dashboardNamespace: ""
+
 # For the operator's own Pod. Every other Pod is set on its resource.
 resources:
   requests: {cpu: 50m, memory: 128Mi}

@@ -36,7 +36,8 @@ def test_ecg_trains_in_pods(release, namespace, tmp_path, capsys, monkeypatch, e
     namespace.kubectl("fedchain", "data", "upload", manifest)
     applied = datetime.now(UTC)
     namespace.kubectl("apply", "-f", manifest)
-    namespace.kubectl("wait", "trainingtask/ecg", "--for=condition=Succeeded", "--timeout=10m")
+    watched = namespace.kubectl("fedchain", "status", "ecg", "--watch")
+    assert watched.index("ecg: Pending") < watched.index("ecg: Running") < watched.index("ecg: Succeeded  round 40/40")
     finished = datetime.now(UTC)
     namespace.kubectl("fedchain", "download", "ecg", "--out", tmp_path / "model")
 

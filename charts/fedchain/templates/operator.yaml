@@ -7,6 +7,7 @@
   "ipfsImage" .Values.ipfs.image
   "imagePullPolicy" .Values.image.pullPolicy
   "imagePullSecrets" .Values.imagePullSecrets
+  "fabricMetrics" .Values.monitoring.fabric
   "watchNamespaces" .Values.watchNamespaces }}
 apiVersion: apps/v1
 kind: Deployment
@@ -47,6 +48,7 @@ spec:
           args: [serve, operator, {{ toJson $settings | toJson }}]
           ports:
             - {name: health, containerPort: 8080}
+            - {name: metrics, containerPort: 9464}
           startupProbe:
             httpGet: {path: /healthz, port: health}
             periodSeconds: 1

@@ -3,7 +3,7 @@
 import json
 import subprocess
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import wraps
@@ -23,12 +23,22 @@ class Kubectl:
     context: str | None = None
     kubeconfig: str | None = None
 
+    def _command(self, arguments: tuple[str, ...]) -> list[str]:
+        return ["kubectl", *(f"--{name}={value}" for name, value in vars(self).items() if value), *arguments]
+
+    def lines(self, *arguments: str) -> Iterator[bytes]:
+        """As they come. kubectl prints its own errors."""
+        with subprocess.Popen(self._command(arguments), stdout=subprocess.PIPE) as process:
+            try:
+                yield from process.stdout or ()
+                if process.wait():
+                    raise FedChainError("kubectl has stopped")
+            finally:
+                process.kill()
+
     def run(self, *arguments: str, feed: Callable[[IO[bytes]], object] | None = None) -> bytes:
-        flags = [f"--{name}={value}" for name, value in vars(self).items() if value]
         with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
-            process = subprocess.Popen(
-                ["kubectl", *flags, *arguments], stdin=subprocess.PIPE, stdout=output, stderr=errors
-            )
+            process = subprocess.Popen(self._command(arguments), stdin=subprocess.PIPE, stdout=output, stderr=errors)
             assert process.stdin
             try:
                 # If kubectl stops reading, its own message says why.

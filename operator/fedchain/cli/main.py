@@ -7,12 +7,14 @@ import click
 from fedchain.cli.audit import cluster_audit, local_audit, rewards
 from fedchain.cli.chaincode import chaincode
 from fedchain.cli.data import fetch, inspect, split
+from fedchain.cli.doctor import doctor
 from fedchain.cli.download import download
 from fedchain.cli.keys import keygen, unseal
 from fedchain.cli.predict import export, predict
 from fedchain.cli.privacy import cluster_privacy, local_privacy
 from fedchain.cli.run import run
 from fedchain.cli.serve import serve
+from fedchain.cli.status import status
 from fedchain.cli.upload import upload
 from fedchain.errors import FedChainError
 from fedchain.federation.parts import tune_process
@@ -49,6 +51,6 @@ def fedchain() -> None:
 
 
 def kubectl_fedchain() -> None:
-    _program("kubectl fedchain", [download, cluster_privacy, cluster_audit, rewards], [upload])(
+    _program("kubectl fedchain", [status, doctor, download, cluster_privacy, cluster_audit, rewards], [upload])(
         prog_name="kubectl fedchain"
     )

@@ -13,6 +13,7 @@ from fedchain.federation.settings import CoordinatorSettings
 from fedchain.identity.authority import Authority, fingerprint
 from fedchain.identity.credentials import Role
 from fedchain.ledger.fabric.settings import FabricSettings
+from fedchain.metrics import METRICS_PORT
 from fedchain.store.settings import IpfsSettings
 
 
@@ -107,8 +108,17 @@ def _coordinator(consortium: Consortium, authority: Authority, snapshot: Snapsho
         if not (to_ipfs := ipfs.access(consortium, snapshot)):
             return made
         store, mounts, reads = to_ipfs[0], mounts + to_ipfs[1], [*reads, to_ipfs[2]]
-    settings = CoordinatorSettings(listen=f"[::]:{PORT}", audit=f":{AUDIT_PORT}", ledger=ledger, store=store)
+    settings = CoordinatorSettings(
+        listen=f"[::]:{PORT}", audit=f":{AUDIT_PORT}", metrics=f"0.0.0.0:{METRICS_PORT}", ledger=ledger, store=store
+    )
     pod = pods.part(
-        name, "coordinator", settings, mounts, spec, snapshot.settings, reads, ports={"grpc": PORT, "audit": AUDIT_PORT}
+        name,
+        "coordinator",
+        settings,
+        mounts,
+        spec,
+        snapshot.settings,
+        reads,
+        ports={"grpc": PORT, "audit": AUDIT_PORT, "metrics": METRICS_PORT},
     )
     return made + children.server(pod, consortium)

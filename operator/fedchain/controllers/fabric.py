@@ -1,6 +1,6 @@
 """A Consortium's Fabric network: its keys, its orderers, and a peer with the chaincode for each organisation."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from fedchain.api.consortium import Consortium
 from fedchain.api.resource import Resource
@@ -15,6 +15,7 @@ from fedchain.ledger.fabric.channel import genesis_block
 from fedchain.ledger.fabric.network import CHAINCODE, CHANNEL, ORDERER_MSP, Network, Organisation, Place
 from fedchain.ledger.fabric.package import Package
 from fedchain.ledger.fabric.settings import FabricSettings
+from fedchain.metrics import METRICS_PORT
 
 _ORDERER_PORTS, _PEER_PORTS = (7050, 7053), (7051, 7052)
 _HOST = nodes.Host("0.0.0.0", names.CONFIG, names.STATE)
@@ -128,8 +129,10 @@ def network_children(consortium: Consortium, snapshot: Snapshot) -> list[Object]
 
 def _node_children(consortium: Consortium, site: _Site, organisation: Organisation, snapshot: Snapshot) -> list[Object]:
     made, settings, is_orderer = [], snapshot.settings, site.msp == ORDERER_MSP
+    watched = {"metrics": METRICS_PORT} if settings.fabric_metrics else {}
+    host = replace(_HOST, metrics_port=watched.get("metrics"))
     for name, node in zip(site.nodes, organisation.nodes, strict=True):
-        files = (nodes.orderer_files if is_orderer else nodes.peer_files)(organisation, node, _HOST)
+        files = (nodes.orderer_files if is_orderer else nodes.peer_files)(organisation, node, host)
         package = Package.on_loopback(node.place.second_port)
         pod = pods.Pod(
             name,
@@ -145,7 +148,7 @@ def _node_children(consortium: Consortium, site: _Site, organisation: Organisati
             reads=list(files.values()),
             labels={names.CONSORTIUM: consortium.name},
             environment=nodes.ENVIRONMENT | {"FABRIC_CFG_PATH": str(_HOST.config)},
-            ports={"grpc": node.place.port} | ({"admin": node.place.second_port} if is_orderer else {}),
+            ports={"grpc": node.place.port} | ({"admin": node.place.second_port} if is_orderer else {}) | watched,
             # Beside its peer, the chaincode listens on loopback alone.
             sidecar=None if is_orderer else ("chaincode", ["fedchain", "chaincode", "serve", package.address]),
         )

@@ -9,6 +9,7 @@ from typing import Any
 
 import kopf
 
+from fedchain import metrics
 from fedchain.api.base import GROUP, VERSION
 from fedchain.api.resources import KINDS
 from fedchain.controllers import names
@@ -16,6 +17,8 @@ from fedchain.controllers.cluster import Cluster
 from fedchain.controllers.pods import Object
 from fedchain.controllers.reconciler import Reconciler
 from fedchain.controllers.settings import OperatorSettings
+from fedchain.controllers.snapshot import Snapshot
+from fedchain.controllers.watching import metrics_of
 
 _CHILDREN = [
     ("", "v1", "pods"),
@@ -31,13 +34,16 @@ _STORAGE = [
     ("", "v1", "persistentvolumes"),
     ("storage.k8s.io", "v1", "storageclasses"),
 ]
-_HEALTH = "http://0.0.0.0:8080/healthz"
+_HEALTH, _METRICS = "http://0.0.0.0:8080/healthz", f"0.0.0.0:{metrics.METRICS_PORT}"
 
 
 class _Dispatcher:
     def __init__(self, settings: OperatorSettings) -> None:
         self._settings, self._cluster = settings, Cluster()
         self._reconcilers: dict[str, tuple[Reconciler, asyncio.Task[None]]] = {}
+
+    def snapshots(self) -> list[Snapshot]:
+        return [each.snapshot for each, _ in self._reconcilers.values() if each.snapshot]
 
     async def watched(self, namespace: str | None, body: kopf.Body, **_: Any) -> dict[str | None, Object]:
         metadata = {key: value for key, value in body["metadata"].items() if key != "managedFields"}
@@ -82,12 +88,13 @@ async def run_operator(settings: OperatorSettings) -> None:
     for selector in (*((GROUP, VERSION, kind.plural) for kind in KINDS.values()), *_CHILDREN, *_STORAGE):
         kopf.index(*selector, id="watched", registry=registry)(dispatcher.watched)
         kopf.on.event(*selector, registry=registry)(dispatcher.changed)  # type: ignore[arg-type]
-    await kopf.operator(
-        registry=registry,
-        settings=options,
-        standalone=True,
-        identity="fedchain",  # type: ignore[arg-type]
-        clusterwide=not settings.watch_namespaces,
-        namespaces=settings.watch_namespaces,
-        liveness_endpoint=_HEALTH,
-    )
+    with metrics.serving(_METRICS, lambda: metrics_of(dispatcher.snapshots())):
+        await kopf.operator(
+            registry=registry,
+            settings=options,
+            standalone=True,
+            identity="fedchain",  # type: ignore[arg-type]
+            clusterwide=not settings.watch_namespaces,
+            namespaces=settings.watch_namespaces,
+            liveness_endpoint=_HEALTH,
+        )

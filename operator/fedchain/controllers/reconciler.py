@@ -17,6 +17,7 @@ from fedchain.controllers.pods import Object
 from fedchain.controllers.settings import OperatorSettings
 from fedchain.controllers.snapshot import Snapshot, key_of
 from fedchain.controllers.writer import Writer
+from fedchain.metrics import RECONCILING
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,7 @@ class Reconciler:
     ) -> None:
         self._namespace, self._settings, self._watched = namespace, settings, watched
         self._stale = asyncio.Event()
+        self.snapshot: Snapshot | None = None
         self.writer = Writer(cluster, namespace)
         self._links, self._channels = Links(self.wake), Channels(self.wake)
 
@@ -60,8 +62,9 @@ class Reconciler:
         while True:
             self._stale.clear()
             try:
-                if not await self._pass():
-                    return
+                with RECONCILING.time():
+                    if not await self._pass():
+                        return
             except Exception:
                 log.exception("reconciling %s failed; trying again", self._namespace)
                 await asyncio.sleep(1)
@@ -73,7 +76,7 @@ class Reconciler:
     async def _pass(self) -> bool:
         objects = self.writer.overlay({key_of(found): found for found in self._watched()})
         resources = _resources(objects.values())
-        snapshot = Snapshot(
+        snapshot = self.snapshot = Snapshot(
             self._namespace, self._settings, datetime.now(UTC), resources, objects, refusals=self.writer.refusals()
         )
         self._links.update(snapshot)

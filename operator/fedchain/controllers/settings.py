@@ -17,5 +17,6 @@ class OperatorSettings(Model):
     ipfs_image: str = ""
     image_pull_policy: Literal["Always", "IfNotPresent", "Never"] = "IfNotPresent"
     image_pull_secrets: list[SecretReference] = Field(default_factory=list)
+    fabric_metrics: bool = False
     watch_namespaces: list[str] = Field(default_factory=list)
     """Empty means all."""

@@ -9,6 +9,7 @@ from fedchain.controllers.snapshot import Snapshot
 from fedchain.federation.parts import CREDENTIALS, PORT
 from fedchain.federation.settings import EdgeSettings
 from fedchain.identity.credentials import Role
+from fedchain.metrics import METRICS_PORT
 
 
 def edge_cause(snapshot: Snapshot, zone: MECZone) -> Finding | None:
@@ -39,8 +40,20 @@ def plan(zone: MECZone, snapshot: Snapshot) -> Plan:
         result.children += to_fabric.children
     coordinator = names.address(names.child("coordinator", consortium.name), snapshot.namespace)
     settings = EdgeSettings(
-        listen=f"[::]:{PORT}", coordinator=coordinator, ledger=to_fabric.settings if to_fabric else None
+        listen=f"[::]:{PORT}",
+        metrics=f"0.0.0.0:{METRICS_PORT}",
+        coordinator=coordinator,
+        ledger=to_fabric.settings if to_fabric else None,
     )
-    pod = pods.part(name, "edge", settings, mounts, zone.spec, snapshot.settings, reads, ports={"grpc": PORT})
+    pod = pods.part(
+        name,
+        "edge",
+        settings,
+        mounts,
+        zone.spec,
+        snapshot.settings,
+        reads,
+        ports={"grpc": PORT, "metrics": METRICS_PORT},
+    )
     result.children += [secret, *children.server(pod, zone)]
     return result

@@ -16,12 +16,14 @@ class CoordinatorSettings(Model):
     store: IpfsSettings | Path
     audit: str | None = None
     """Where the audit API listens."""
+    metrics: str | None = None
     state: Path | None = None
     """For a cache of the evaluation sets' features."""
 
 
 class EdgeSettings(Model):
     listen: str
+    metrics: str | None = None
     coordinator: str
     ledger: FabricSettings | None = None
     """The embedded ledger is reached through the coordinator."""

@@ -17,6 +17,7 @@ from fedchain.errors import FedChainError, Unreachable
 from fedchain.federation import limits
 from fedchain.identity.channel import MAX_MESSAGE, honour_cancellation, open_channel
 from fedchain.identity.credentials import Credentials, Identity, Role
+from fedchain.metrics import BYTES
 from fedchain_chaincode.world import Refused
 
 Request = TypeVar("Request", bound=BaseModel)
@@ -89,6 +90,7 @@ class Body:
             del chunk
         if size > limit:
             raise TooLarge(f"the upload is longer than its limit of {limit:,} bytes")
+        BYTES.labels("in").inc(size)
         return spool.finish()
 
     async def trailer(self, kind: type[Request]) -> Request:
@@ -168,6 +170,7 @@ class Server:
             async with self._admitted(method, context) as caller:
                 for chunk in (await handler(caller, method.request.model_validate_json(request))).chunks(_SERVING):
                     await context.write(chunk)
+                    BYTES.labels("out").inc(len(chunk))
 
         self._handlers[method.name] = grpc.unary_stream_rpc_method_handler(handle)
 

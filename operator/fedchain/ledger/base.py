@@ -2,6 +2,8 @@
 
 from abc import ABC, abstractmethod
 
+from fedchain.errors import Unreachable
+from fedchain.metrics import LEDGER_CALLS, LEDGER_FAILURES
 from fedchain_chaincode.call import Call, Result
 from fedchain_chaincode.queries import Listing
 from fedchain_chaincode.records import Item
@@ -15,7 +17,9 @@ class Ledger(ABC):
         """Returns once what the function wrote is durable. Raises `Refused` with the contract's own words."""
 
     async def call(self, call: Call[Result]) -> Result:
-        return call.decode_result(await self.invoke(type(call).__name__, call.canonical()))
+        function = type(call).__name__
+        with LEDGER_CALLS.labels(function).time(), LEDGER_FAILURES.count_exceptions(Unreachable):
+            return call.decode_result(await self.invoke(function, call.canonical()))
 
     async def all(self, listing: Listing[Item]) -> list[Item]:
         items = (page := await self.call(listing)).items

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fedchain.blob import Blob
 from fedchain.durable import write_file
+from fedchain.metrics import STORE_CALLS
 from fedchain.store.base import StoreError, verified
 from fedchain.store.cid import cid_of
 
@@ -14,11 +15,13 @@ from fedchain.store.cid import cid_of
 class FolderStore:
     folder: Path
 
+    @STORE_CALLS.labels("put").time()
     def put(self, content: Blob) -> str:
         cid = cid_of(content)
         write_file(self.folder / cid, content)
         return cid
 
+    @STORE_CALLS.labels("get").time()
     def get(self, cid: str) -> Blob:
         try:
             return verified(cid, Blob.open(self._path(cid)))

@@ -13,6 +13,7 @@ from ipfshttpclient.exceptions import Error, ErrorResponse
 
 from fedchain.blob import Blob
 from fedchain.errors import Unreachable
+from fedchain.metrics import STORE_CALLS
 from fedchain.store.base import StoreError, verified
 from fedchain.store.cid import cid_of
 from fedchain.store.settings import IpfsSettings
@@ -79,6 +80,7 @@ class IpfsStore:
                     return
         raise _unreachable(failures)
 
+    @STORE_CALLS.labels("put").time()
     def put(self, content: Blob) -> str:
         """Pinned on every node that answers, and on at least two where there are several."""
         cid = cid_of(content)
@@ -90,6 +92,7 @@ class IpfsStore:
         self._on_nodes(add)
         return cid
 
+    @STORE_CALLS.labels("get").time()
     def get(self, cid: str) -> Blob:
         failures, fault = {}, StoreError(f"the store does not hold {cid}")
         for url in sorted(self._clients, key=self._is_stuck):

@@ -1,9 +1,11 @@
 """One task as the coordinator knows it, and the views of it that others follow."""
 
 import asyncio
-from collections.abc import Iterable, Set
+import time
+from collections.abc import Awaitable, Iterable, Set
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TypeVar
 
 from fedchain.aggregation.checkpoint import Card
 from fedchain.aggregation.strategies import strategy_for
@@ -21,8 +23,11 @@ from fedchain.federation.coordinator.referee import Referee
 from fedchain.federation.coordinator.steps import Ballot, Collection, KeyRequest
 from fedchain.identity.envelope import wrap
 from fedchain.learning.scores import Figures
+from fedchain.metrics import STEPS
 from fedchain.store.base import Store
 from fedchain_chaincode.records import Handover, Member, Receipt, SignedHandover, Standing, Submission, Task
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -77,6 +82,8 @@ class Board:
     cached: tuple[str, Blob] | None = None
     """A checkpoint, by its CID."""
     wait: Wait | None = None
+    took: dict[str, float] = field(default_factory=dict)
+    """Seconds, for each step of a round."""
 
     @property
     def spec(self) -> TaskSpec:
@@ -108,6 +115,12 @@ class Board:
             return self.cached[1]
         self.cached = cid, await asyncio.to_thread(store.get, cid)
         return self.cached[1]
+
+    async def timed(self, step: str, work: Awaitable[T]) -> T:
+        began, result = time.monotonic(), await work
+        self.took[step] = time.monotonic() - began
+        STEPS.labels(step).observe(self.took[step])
+        return result
 
     def note(self, submission: Submission) -> None:
         self.receipts |= {each.receipt.hospital: each.receipt for each in submission.receipts}

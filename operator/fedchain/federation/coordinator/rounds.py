@@ -17,6 +17,7 @@ from fedchain.federation.coordinator.collecting import collect
 from fedchain.federation.coordinator.ending import Ending, end_task
 from fedchain.federation.coordinator.referee import FOUND_BY_SEARCH
 from fedchain.federation.coordinator.retention import release_rounds
+from fedchain.federation.coordinator.steps import Collection
 from fedchain.federation.coordinator.terms import assignment_of, group_of
 from fedchain.federation.coordinator.testing import held_out_score, testings
 from fedchain.federation.coordinator.voting import close_by_vote
@@ -87,7 +88,11 @@ class Rounds:
 
     async def _round(self, number: int) -> None:
         board, resumed = self._board, self._standing.opened == number
-        current = await (self._ledger.call(GetRound(task=board.uid, number=number)) if resumed else self._open(number))
+        current = await (
+            self._ledger.call(GetRound(task=board.uid, number=number))
+            if resumed
+            else board.timed("open", self._open(number))
+        )
         began = time.monotonic()
         fixed = (
             (current, await asyncio.to_thread(self._store.get, current.total.cid))
@@ -98,7 +103,7 @@ class Rounds:
             return await self._commit(current, fixed, began)
         current, total = fixed
         closing = close_by_vote(board, current, total) if self._spec.encryption.is_on else self._close(current, total)
-        return await self._commit(current, await closing, began)
+        return await board.timed("commit", self._commit(current, await board.timed("close", closing), began))
 
     async def _open(self, number: int) -> Round:
         board = self._board
@@ -127,9 +132,12 @@ class Rounds:
         return opened
 
     async def _fix(self, current: Round) -> tuple[Round, Blob] | Discard:
-        collected = await collect(self._board, self._ledger, current)
+        collected = await self._board.timed("collect", collect(self._board, self._ledger, current))
         if isinstance(collected, Discard):
             return collected
+        return await self._board.timed("fix", self._fix_total(current, collected))
+
+    async def _fix_total(self, current: Round, collected: Collection) -> tuple[Round, Blob]:
         total = await asyncio.to_thread(collected.gathering.total, strategy_for(self._spec.strategy))
         cid = await asyncio.to_thread(self._store.put, total)
         fix = FixTotal(task=current.task, number=current.number, cid=cid, zones=list(collected.received))

@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncGenerator, Callable
 from contextlib import AsyncExitStack, suppress
 
+from fedchain import metrics
 from fedchain.api.hospital import Balance
 from fedchain.audit import api
 from fedchain.audit.spending import recorded_for
@@ -23,6 +24,7 @@ from fedchain.federation.coordinator.ending import cancel_undeclared
 from fedchain.federation.coordinator.evaluation import Published
 from fedchain.federation.coordinator.rounds import Rounds
 from fedchain.federation.coordinator.start import load, start
+from fedchain.federation.coordinator.watching import Watcher
 from fedchain.federation.records import Records, open_records
 from fedchain.federation.settings import CoordinatorSettings
 from fedchain.federation.transport import Body, Server
@@ -52,6 +54,7 @@ class Coordinator:
         self._deletions = asyncio.Event()
         self._boards: dict[str, Board] = {}
         self._drivers: dict[str, asyncio.Task[None]] = {}
+        self.watcher = Watcher(self._boards, self._budgets, self.ledger)
 
     def is_member(self, caller: Identity) -> bool:
         return caller.role == Role.AUDITOR or (caller.role == Role.HOSPITAL and caller.name in (self._zones or ()))
@@ -254,6 +257,9 @@ async def run_coordinator(
         coordinator = Coordinator(
             authority, records, work, Cache.kept_in(settings.state) if settings.state else Cache()
         )
+        if settings.metrics:
+            stack.enter_context(metrics.serving(settings.metrics, coordinator.watcher.metrics))
+            work.create_task(coordinator.watcher.follow_ledger())
         if settings.audit:
             await stack.enter_async_context(
                 api.serving(settings.audit, credentials, coordinator.ledger, coordinator.is_member)

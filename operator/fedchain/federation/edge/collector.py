@@ -1,6 +1,7 @@
 """One zone's sum for one round."""
 
 import asyncio
+import time
 from collections.abc import Iterable
 
 from fedchain.aggregation.carriers import carrier_for
@@ -22,6 +23,7 @@ class Collector:
         self._sum = gathering_for(self.carrier, assignment.keeps_each)
         self._complete, self._adding = asyncio.Event(), asyncio.Lock()
         self.inspector: Inspector | None = None
+        self.began = time.monotonic()
         self._receipts: dict[str, SignedReceipt] = {}
         self._faults: dict[str, str] = {}
         self._findings: dict[str, Finding] = {}

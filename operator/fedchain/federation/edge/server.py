@@ -1,12 +1,16 @@
 """The edge's gRPC service, and its line to the coordinator."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import AsyncGenerator, Callable, Iterator
 from contextlib import AsyncExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+from prometheus_client.core import Metric
+
+from fedchain import metrics
 from fedchain.blob import Blob
 from fedchain.errors import FedChainError, Unreachable
 from fedchain.federation import messages as m
@@ -56,6 +60,8 @@ class Edge:
         self._loading = asyncio.Lock()
         self._uploading: set[tuple[str, str]] = set()
         self._trouble = ""
+        self._answers: dict[tuple[str, str], tuple[float, int]] = {}
+        """The seconds and the bytes of each one's last update."""
 
     def server(self) -> Server:
         server = Server()
@@ -70,6 +76,17 @@ class Edge:
         server.answer(protocol.SEND_CLOSING, self._relay_closing)
         server.receive(protocol.SEND_CHECKPOINT, self._relay_checkpoint)
         return server
+
+    def metrics(self) -> Iterator[Metric]:
+        """A hospital opens no port, so its edge speaks for it."""
+        answers = [
+            ({"task": offer.name, "hospital": name}, answer)
+            for (uid, name), answer in self._answers.items()
+            if (offer := self._view.tasks[uid].common.offer)
+        ]
+        seconds, sizes = ([(labels, answer[place]) for labels, answer in answers] for place in (0, 1))
+        yield metrics.gauge("hospital_answer_seconds", "From a round's start to the end of its last update.", seconds)
+        yield metrics.gauge("hospital_update_bytes", "Of its last update.", sizes)
 
     async def converse(self) -> None:
         """A new connection may be to a new coordinator, so each one tells it who is here."""
@@ -104,6 +121,7 @@ class Edge:
                     self._collect(uid, task.common.assignment, task.awaited)
             self._contents.follow({uid: task.common for uid, task in view.tasks.items()})
             self._gauges = {uid: gauge for uid, gauge in self._gauges.items() if uid in view.tasks}
+            self._answers = {key: each for key, each in self._answers.items() if key[0] in view.tasks}
             self._changes.notify()
 
     def _collect(self, uid: str, assignment: m.Assignment, awaited: list[Member]) -> None:
@@ -237,6 +255,7 @@ class Edge:
         task = self._require_own(caller, about.task, caller.name)
         own, offer = task.own[caller.name], task.common.offer
         collector.check(caller.name, signed, own)
+        self._answers[about.task, caller.name] = time.monotonic() - collector.began, upload.size if upload else 0
         collector.inspector = collector.inspector or await self._inspector(collector)
         # Once begun, adding runs to its end even if the hospital hangs up.
         await asyncio.shield(collector.add(signed, upload, own.is_suspected))
@@ -277,5 +296,7 @@ async def run_edge(settings: EdgeSettings, credentials: Credentials, on_listenin
         )
         work = await stack.enter_async_context(asyncio.TaskGroup())
         edge = Edge(Identity.of(credentials.certificate).name, coordinator, ledger, work)
+        if settings.metrics:
+            stack.enter_context(metrics.serving(settings.metrics, edge.metrics))
         on_listening(await stack.enter_async_context(edge.server().listening(settings.listen, credentials)))
         await persist(edge.converse)

@@ -30,6 +30,12 @@ class Host:
     config: Path
     """Where its files are, which is also its FABRIC_CFG_PATH."""
     data: Path
+    metrics_port: int | None = None
+
+    @property
+    def operations(self) -> tuple[str, str]:
+        """Where it serves metrics, and in what form."""
+        return (f"{self.listen}:{self.metrics_port}", "prometheus") if self.metrics_port else (_UNUSED_PORT, "disabled")
 
 
 def _identity(node: Node) -> dict[str, bytes]:
@@ -67,8 +73,8 @@ def orderer_files(organisation: Organisation, node: Node, host: Host) -> dict[st
         "Consensus": {"WALDir": str(host.data / "raft/wal"), "SnapDir": str(host.data / "raft/snapshots")},
         "Admin": {"ListenAddress": f"{host.listen}:{node.place.second_port}", "TLS": tls},
         "ChannelParticipation": {"Enabled": True, "MaxRequestBodySize": "10 MB"},
-        "Operations": {"ListenAddress": _UNUSED_PORT},
-        "Metrics": {"Provider": "disabled"},
+        "Operations": {"ListenAddress": host.operations[0]},
+        "Metrics": {"Provider": host.operations[1]},
     }
     return _identity(node) | {"orderer.yaml": json.dumps(settings).encode()}
 
@@ -153,8 +159,8 @@ def peer_files(organisation: Organisation, node: Node, host: Host) -> dict[str, 
             "history": {"enableHistoryDatabase": False},
             "snapshots": {"rootDir": str(host.data / "snapshots")},
         },
-        "operations": {"listenAddress": _UNUSED_PORT},
-        "metrics": {"provider": "disabled"},
+        "operations": {"listenAddress": host.operations[0]},
+        "metrics": {"provider": host.operations[1]},
     }
     scripts = {f"{EXECUTABLE}bin/{name}": f"#!/bin/sh\n{line}\n".encode() for name, line in _BUILDER.items()}
     return _identity(node) | scripts | {"core.yaml": json.dumps(settings).encode()}
