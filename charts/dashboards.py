@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from grafana_foundation_sdk.builders import dashboard, prometheus, stat, table, timeseries
+from grafana_foundation_sdk.builders import common, dashboard, prometheus, stat, table, timeseries
 from grafana_foundation_sdk.cog.encoder import JSONEncoder
 from grafana_foundation_sdk.models.dashboard import DataSourceRef, DataTransformerConfig, VariableRefresh
 
@@ -140,6 +140,8 @@ def _dashboard(name: str, panels: list[_Panel], series: str | None) -> str:
         for reference, (legend, query) in zip("ABCD", queries.items(), strict=False):
             target = prometheus.Dataquery().ref_id(reference).expr(query.replace("{}", f"{{{selector}}}"))
             panel.with_target(target.instant().format("table") if kind is table.Panel else target.legend_format(legend))
+        if kind is stat.Panel:
+            panel.reduce_options(common.ReduceDataOptions().calcs(["lastNotNull"]))
         if kind is table.Panel:
             layout = {"excludeByName": {"Time": True}, "renameByName": {"Value": title}}
             panel.with_transformation(DataTransformerConfig(id_val="organize", options=layout))
