@@ -40,6 +40,11 @@ def test_the_example_trains_here_and_in_pods_and_a_later_task_goes_on_from_it(up
         tmp_path / "s",
     )
     assert json.loads((tmp_path / "local/result.json").read_text())["test"]["accuracy"] > 0.85
+    still = {"model": {"name": "acme.wide", "startFrom": "study"}, "training": {"learningRate": 1e-6}, "rounds": 1}
+    later = samples.write_manifest(tmp_path, [*documents[:-1], samples.task("later", **OWN | still)])
+    places = ["--out", tmp_path / "next", "--state", tmp_path / "s", "--earlier", tmp_path / "local"]
+    assert "started from the model of study" in run(*here, "run", later, *places)
+    assert json.loads((tmp_path / "next/result.json").read_text())["test"]["accuracy"] > 0.85
 
     image, trainer = (f"{release.registry}/{name}:{release.tag}" for name in ("acme", "fedchain-trainer"))
     volumes = [f"--volume={wheelhouse}:{wheelhouse}:ro", f"--volume={offline}:/etc/pip.conf:ro"]
@@ -47,7 +52,6 @@ def test_the_example_trains_here_and_in_pods_and_a_later_task_goes_on_from_it(up
     run("buildah", "push", image)
     for each in documents[:-1]:
         each["spec"]["image"] = image
-    still = {"model": {"name": "acme.wide", "startFrom": "study"}, "training": {"learningRate": 1e-6}, "rounds": 1}
     uploaded.apply(*documents, samples.task("later", **OWN | still))
     uploaded.kubectl("wait", "task/later", "--for=condition=Succeeded", "--timeout=3m")
     assert uploaded.status("task/later")["accuracy"] == uploaded.status()["accuracy"] > 0.85

@@ -79,6 +79,7 @@ class Result(Model):
     phase: Phase
     message: str
     model: str
+    started_from: str | None
     classes: list[str]
     privacy_unit: Unit | None
     encryption: Scheme
@@ -130,6 +131,7 @@ class Result(Model):
             phase=standing.phase,
             message=standing.reason,
             model=spec.model.name,
+            started_from=spec.model.start_from,
             classes=classes,
             privacy_unit=spec.privacy.unit if spec.privacy.enabled else None,
             encryption=spec.encryption.scheme,

@@ -96,6 +96,8 @@ def summary(result: Result, folder: Path, has_model: bool) -> str:
     if final := final_figures(result):
         lines += _figures(f"On {final[0]}", final[1])
     lines += _privacy(result)
+    if result.started_from:
+        lines.append(f"It started from the model of {result.started_from}, whose privacy spend comes on top.")
     lines.append(
         "Encryption was off: the edges saw each hospital's update."
         if result.encryption == "None"

@@ -72,10 +72,8 @@ class Values:
     def read(self, frame: pd.DataFrame) -> Array:
         values = np.empty((len(self._names), len(frame)), np.float32)
         for row, (place, name) in zip(values, self._names.items(), strict=True):
-            column, markers = (
-                frame[place],
-                [self._markers[key] for key in (name_key(name), "*") if key in self._markers],
-            )
+            column = frame[place]
+            markers = [self._markers[key] for key in (name_key(name), "*") if key in self._markers]
             parse = self._numbers if column.dtype.kind in "iuf" else self._text
             row[:] = (self._categories if name_key(name) in self._declared else parse)(column, name, markers)
             self._note("gap", name, column, np.isnan(row))
@@ -101,12 +99,12 @@ class Values:
         is_gap = spelt.str.lower().isin(_GAPS) | spelt.map(name_key).isin(markers)
         return np.asarray(self._coded(name, spelt, ~is_gap.to_numpy())[places])
 
-    def _numbers(self, column: Column, name: str, markers: list[str], numbers: Array | None = None) -> Array:
-        """From the column itself, or from what its text was parsed to."""
-        is_parsed, numbers = (
-            numbers is not None,
-            column.to_numpy(np.float64, na_value=np.nan) if numbers is None else numbers,
-        )
+    def _numbers(self, column: Column, name: str, markers: list[str]) -> Array:
+        numbers = self._checked(column, name, markers, column.to_numpy(np.float64, na_value=np.nan))
+        self._note("point", name, column, numbers > np.floor(numbers))
+        return numbers
+
+    def _checked(self, column: Column, name: str, markers: list[str], numbers: Array) -> Array:
         if markers:
             numbers = np.where(np.isin(numbers, pd.to_numeric(markers, errors="coerce")), np.nan, numbers)
         if (huge := np.abs(numbers) > LARGEST_NUMBER).any():
@@ -114,8 +112,6 @@ class Values:
                 f"column {name!r} holds infinity, or a number past {LARGEST_NUMBER:g}", _where(column, huge)
             )
         self._note("number", name, column, ~np.isnan(numbers))
-        if not is_parsed:
-            self._note("point", name, column, numbers > np.floor(numbers))
         return numbers
 
     def _text(self, column: Column, name: str, markers: list[str]) -> Array:
@@ -137,7 +133,7 @@ class Values:
         }
         for kind, marked in kinds.items():
             self._note(kind, name, column, marked[places])
-        values = self._numbers(column, name, markers, np.where(is_gap, np.nan, numbers)[places])
+        values = self._checked(column, name, markers, np.where(is_gap, np.nan, numbers)[places])
         return np.where(is_word[places], self._coded(name, spelt, is_word)[places], values) if is_word.any() else values
 
     def _refuse(self, kind: str, fault: str) -> None:

@@ -1,6 +1,7 @@
 """Typed calls over gRPC with mutual TLS. Messages are JSON; tensors follow as raw chunks, so no size limit binds."""
 
 import asyncio
+import gc
 import logging
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import aclosing, asynccontextmanager, contextmanager, suppress
@@ -183,6 +184,8 @@ class Server:
         tls = grpc.ssl_server_credentials([(credentials.key, credentials.certificate)], credentials.authority, True)
         port = server.add_secure_port(address, tls)
         await server.start()
+        # Each call leaves a cycle behind in grpc, and the imports that wanted rare collections are done.
+        gc.set_threshold(5000)
         try:
             yield port
         finally:
