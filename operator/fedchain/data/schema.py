@@ -14,7 +14,7 @@ ECG_CLASSES = ["N", "S", "V", "F", "Q"]
 HEARTBEAT_SAMPLES = 187
 # The label of a row that teaches nothing and is not scored.
 NO_CLASS = -1
-# A Table's numbers stay within this. Each category is a number beyond it, from its hash, so reading needs no vocabulary.
+# A Table's numbers stay within this. A category is a number beyond it, from its hash, so reading needs no vocabulary.
 LARGEST_NUMBER = 1e30
 Kind = Literal["WFDB", "Heartbeats", "Table", "Images"]
 
