@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: consortia.fedchain.io
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   group: fedchain.io
   scope: Namespaced
@@ -152,6 +154,22 @@ spec:
                     type: array
                     description: For data that only a group may read.
                 type: object
+              storage:
+                properties:
+                  size:
+                    minimum: 0
+                    pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                    x-kubernetes-int-or-string: true
+                    default: 5Gi
+                  storageClassName:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                    description: 'Default: the cluster''s default class.'
+                type: object
+                description: The coordinator's volume, for the embedded ledger or the folder store. It outlives the Consortium.
+                default:
+                  size: 5Gi
               organisations:
                 description: 'Default: one, named `hub`. A majority must endorse each transaction. The first holds the hub''s
                   identities.'
@@ -258,11 +276,6 @@ spec:
                           type: array
                           description: For data that only a group may read.
                       type: object
-                    name:
-                      description: Also its MSP ID.
-                      maxLength: 63
-                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
-                      type: string
                     storage:
                       properties:
                         size:
@@ -279,6 +292,11 @@ spec:
                       description: The peer's volume, which outlives the Consortium.
                       default:
                         size: 5Gi
+                    name:
+                      description: Also its MSP ID.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
                   required:
                   - name
                   type: object
@@ -286,9 +304,9 @@ spec:
                 minItems: 1
                 type: array
                 default:
-                - name: hub
-                  storage:
+                - storage:
                     size: 5Gi
+                  name: hub
               ledger:
                 description: The Pod settings apply to the orderers.
                 properties:
@@ -392,21 +410,6 @@ spec:
                         type: array
                         description: For data that only a group may read.
                     type: object
-                  type:
-                    description: '`Embedded` is the same contract on SQLite, on the coordinator''s volume. `fedchain run`
-                      always uses it.'
-                    enum:
-                    - Fabric
-                    - Embedded
-                    type: string
-                    default: Fabric
-                  orderers:
-                    enum:
-                    - 1
-                    - 3
-                    - 5
-                    type: integer
-                    default: 3
                   storage:
                     properties:
                       size:
@@ -423,6 +426,21 @@ spec:
                     description: Each orderer's volume, which outlives the Consortium.
                     default:
                       size: 5Gi
+                  type:
+                    description: '`Embedded` is the same contract on SQLite, on the coordinator''s volume. `fedchain run`
+                      always uses it.'
+                    enum:
+                    - Fabric
+                    - Embedded
+                    type: string
+                    default: Fabric
+                  orderers:
+                    enum:
+                    - 1
+                    - 3
+                    - 5
+                    type: integer
+                    default: 3
                   external:
                     properties:
                       peers:
@@ -472,10 +490,10 @@ spec:
                 - message: external cannot be added or removed
                   rule: has(self.external) == has(oldSelf.external)
                 default:
-                  type: Fabric
-                  orderers: 3
                   storage:
                     size: 5Gi
+                  type: Fabric
+                  orderers: 3
               store:
                 description: The Pod settings apply to the IPFS nodes.
                 properties:
@@ -579,19 +597,6 @@ spec:
                         type: array
                         description: For data that only a group may read.
                     type: object
-                  type:
-                    description: '`Folder` is files named by CID, on the coordinator''s volume. `fedchain run` always uses
-                      it.'
-                    enum:
-                    - IPFS
-                    - Folder
-                    type: string
-                    default: IPFS
-                  replicas:
-                    maximum: 9
-                    minimum: 1
-                    type: integer
-                    default: 2
                   storage:
                     properties:
                       size:
@@ -608,6 +613,19 @@ spec:
                     description: Each node's volume, which outlives the Consortium.
                     default:
                       size: 5Gi
+                  type:
+                    description: '`Folder` is files named by CID, on the coordinator''s volume. `fedchain run` always uses
+                      it.'
+                    enum:
+                    - IPFS
+                    - Folder
+                    type: string
+                    default: IPFS
+                  replicas:
+                    maximum: 9
+                    minimum: 1
+                    type: integer
+                    default: 2
                   external:
                     properties:
                       urls:
@@ -639,26 +657,21 @@ spec:
                 - message: external cannot be added or removed
                   rule: has(self.external) == has(oldSelf.external)
                 default:
-                  type: IPFS
-                  replicas: 2
                   storage:
                     size: 5Gi
-              storage:
-                properties:
-                  size:
-                    minimum: 0
-                    pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
-                    x-kubernetes-int-or-string: true
-                    default: 5Gi
-                  storageClassName:
-                    maxLength: 253
-                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
-                    type: string
-                    description: 'Default: the cluster''s default class.'
-                type: object
-                description: The coordinator's volume, for the embedded ledger or the folder store. It outlives the Consortium.
-                default:
-                  size: 5Gi
+                  type: IPFS
+                  replicas: 2
+              certificateSeconds:
+                description: The life of every certificate but the authorities'. Under 600, the kubelet may deliver renewals
+                  too late.
+                maximum: 63072000
+                minimum: 60
+                type: integer
+                default: 31536000
+              suspend:
+                description: Stops every Pod that has a volume. Nothing is lost, and tasks go on afterwards.
+                type: boolean
+                default: false
             type: object
             x-kubernetes-validations:
             - message: two organisations have the same name
@@ -669,6 +682,8 @@ spec:
               rule: self.organisations[0].name == oldSelf.organisations[0].name && oldSelf.organisations.all(a, self.organisations.exists(b,
                 a.name == b.name))
             default:
+              storage:
+                size: 5Gi
               organisations:
               - name: hub
                 storage:
@@ -683,8 +698,8 @@ spec:
                 storage:
                   size: 5Gi
                 type: IPFS
-              storage:
-                size: 5Gi
+              certificateSeconds: 31536000
+              suspend: false
           status:
             properties:
               observedGeneration:

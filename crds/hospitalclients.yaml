@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: hospitalclients.fedchain.io
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   group: fedchain.io
   scope: Namespaced
@@ -156,11 +158,28 @@ spec:
                     type: array
                     description: For data that only a group may read.
                 type: object
+              storage:
+                properties:
+                  size:
+                    minimum: 0
+                    pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                    x-kubernetes-int-or-string: true
+                    default: 5Gi
+                  storageClassName:
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                    description: 'Default: the cluster''s default class.'
+                type: object
+                description: The state volume, with the hospital's key and privacy spend. It outlives the HospitalClient.
+                default:
+                  size: 5Gi
               zone:
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
               datasets:
+                description: Of a hospital in this cluster.
                 items:
                   properties:
                     format:
@@ -374,31 +393,34 @@ spec:
                   - message: allowances.perExample applies only to a budget per patient
                     rule: '!has(self.allowances.perExample) || (has(self.budget) && self.budget.unit == ''Patient'')'
                 maxItems: 64
-                minItems: 1
                 type: array
-              storage:
+                default: []
+              remote:
                 properties:
-                  size:
-                    minimum: 0
-                    pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
-                    x-kubernetes-int-or-string: true
-                    default: 5Gi
-                  storageClassName:
-                    maxLength: 253
-                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
-                    type: string
-                    description: 'Default: the cluster''s default class.'
+                  datasets:
+                    description: The names that its own policy file offers.
+                    items:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    maxItems: 64
+                    minItems: 1
+                    type: array
+                required:
+                - datasets
                 type: object
-                description: The state volume, with the hospital's key and privacy spend. It outlives the HospitalClient.
-                default:
-                  size: 5Gi
+                description: In place of `datasets`, for a hospital on its own premises, which joins by `kubectl fedchain
+                  invite`.
             required:
             - zone
-            - datasets
             type: object
             x-kubernetes-validations:
             - message: two datasets have the same name
               rule: self.datasets.all(a, self.datasets.exists_one(b, a.name == b.name))
+            - message: set either datasets or remote
+              rule: (self.datasets.size() > 0) != has(self.remote)
+            - message: remote cannot be added or removed
+              rule: has(self.remote) == has(oldSelf.remote)
           status:
             properties:
               observedGeneration:
@@ -476,6 +498,9 @@ spec:
                   type: object
                 type: array
                 description: As the hospital last reported them, which it does during each task.
+              certifiedUntil:
+                type: string
+                description: When a remote hospital's certificate expires, unless it is renewed.
             type: object
         required:
         - spec

@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: meczones.fedchain.io
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   group: fedchain.io
   scope: Namespaced
@@ -23,6 +25,10 @@ spec:
     - name: Consortium
       type: string
       jsonPath: .spec.consortium
+      priority: 0
+    - name: Endpoint
+      type: string
+      jsonPath: .status.endpoint
       priority: 0
     - name: Ready
       type: string
@@ -152,6 +158,42 @@ spec:
                 maxLength: 63
                 pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                 type: string
+              endpoint:
+                properties:
+                  type:
+                    description: '`Passthrough` makes a plain Service, for a gateway of yours that passes TLS on unopened.'
+                    enum:
+                    - LoadBalancer
+                    - NodePort
+                    - Passthrough
+                    type: string
+                    default: LoadBalancer
+                  hosts:
+                    items:
+                      maxLength: 253
+                      pattern: ^([A-Za-z0-9]([-.A-Za-z0-9]*[A-Za-z0-9])?|[0-9A-Fa-f]*:[0-9A-Fa-f]*:[:.0-9A-Fa-f]*)$
+                      type: string
+                    maxItems: 16
+                    minItems: 1
+                    type: array
+                    description: 'Names or addresses for the edge''s certificate. Invitations carry the first. Default: the
+                      load balancer''s.'
+                  port:
+                    maximum: 65535
+                    minimum: 1
+                    type: integer
+                    description: 'The one that hospitals dial. Default: 443, or the node port that Kubernetes picks.'
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    maxProperties: 64
+                    type: object
+                    description: For the Service.
+                type: object
+                x-kubernetes-validations:
+                - message: NodePort and Passthrough need hosts
+                  rule: self.type == 'LoadBalancer' || has(self.hosts)
+                description: Opens the edge to hospitals on their own premises.
               ledgerIdentitySecret:
                 maxLength: 253
                 pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
@@ -195,6 +237,9 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              endpoint:
+                type: string
+                description: What hospitals on their own premises dial.
             type: object
         required:
         - spec

@@ -3,6 +3,8 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   name: trainingtasks.fedchain.io
+  annotations:
+    helm.sh/resource-policy: keep
 spec:
   group: fedchain.io
   scope: Namespaced

@@ -15,7 +15,7 @@ from fedchain.federation.coordinator.server import run_coordinator
 from fedchain.federation.director import Director
 from fedchain.federation.edge.server import run_edge
 from fedchain.federation.hospital.client import run_hospital
-from fedchain.federation.messages import Declaration, DeclaredTask
+from fedchain.federation.messages import Declaration, DeclaredTask, Seat
 from fedchain.federation.publisher import run_publisher
 from fedchain.federation.records import open_records
 from fedchain.identity.authority import Authority
@@ -31,11 +31,12 @@ PLAIN = {"scheme": "None"}
 
 
 class Federation:
-    def __init__(self, folder, dataset=None, fabric=None, kubo=None, attended=True, zones=ZONES, **spec):
+    def __init__(self, folder, dataset=None, fabric=None, kubo=None, attended=True, zones=ZONES, remote=(), **spec):
         self.fabric, self.kubo, self.attended = fabric, kubo, attended
         self.folder, self.dataset, self.uid = folder, dataset or {}, str(uuid.uuid4())
         self.spec, self.zones = TaskSpec(**samples.task(**spec)["spec"]), dict(zones)
-        self.home = self.uid
+        self.home, self.host = self.uid, "127.0.0.1"
+        self.seats = {name: Seat(membership=str(uuid.uuid4()), is_remote=True) for name in remote}
         self.authority, self.changes = Authority.create("cardio"), Changes()
         self.director = Director(self.declaration(), self.changes.notify)
         self.parts, self.addresses, self.details = {}, {}, []
@@ -54,7 +55,9 @@ class Federation:
 
     def declaration(self):
         return Declaration(
-            zones=self.zones, tasks={self.uid: DeclaredTask(name="study", spec=self.spec, hospitals=list(self.zones))}
+            zones=self.zones,
+            seats=self.seats,
+            tasks={self.uid: DeclaredTask(name="study", spec=self.spec, hospitals=list(self.zones))},
         )
 
     def edit(self, **changes):
@@ -70,23 +73,26 @@ class Federation:
         for name in (*zones, "publisher") if start else ():
             await self.start(name)
 
+    def issue(self, *holder):
+        return self.authority.issue(*holder)
+
     def route(self, server):
         return self.addresses[server]
 
     def part(self, name):
         """Its kind, and what its entry point takes."""
-        issue, listen = self.authority.issue, self.addresses.get(name, "127.0.0.1:0")
+        issue, listen = self.issue, self.addresses.get(name, f"{self.host}:0")
         if name == "coordinator":
             settings = s.CoordinatorSettings(
                 listen=listen, audit=self.audit, metrics=self.metrics.get(name), **self.records()
             )
-            return name, (settings, issue(Role.COORDINATOR, "cardio", "127.0.0.1"), self.authority)
+            return name, (settings, issue(Role.COORDINATOR, "cardio", self.host.strip("[]")), self.authority)
         if name in ZONES.values():
             ledger = self.identity(Role.EDGE, name)
             settings = s.EdgeSettings(
                 listen=listen, metrics=self.metrics.get(name), coordinator=self.route("coordinator"), ledger=ledger
             )
-            return "edge", (settings, issue(Role.EDGE, name, "127.0.0.1"))
+            return "edge", (settings, issue(Role.EDGE, name, self.host.strip("[]")))
         dataset = Dataset(**samples.hospital(name, **self.dataset)["spec"]["datasets"][0])
         settings = s.HospitalSettings(
             edge=self.route(self.zones[name]),
@@ -99,7 +105,7 @@ class Federation:
         return "hospital", (settings, issue(Role.APPLICANT, name))
 
     async def start(self, name):
-        issue, listening = self.authority.issue, asyncio.get_running_loop().create_future()
+        issue, listening = self.issue, asyncio.get_running_loop().create_future()
         if name == "director":
             work = self.director.run(self.addresses["coordinator"], issue(Role.OPERATOR, "test"))
         elif name == "publisher":
@@ -118,7 +124,7 @@ class Federation:
             work = (run_edge if part[0] == "edge" else run_coordinator)(*part[1], listening.set_result)
         self.parts[name] = asyncio.create_task(work)
         if name in SERVERS:
-            self.addresses[name] = f"127.0.0.1:{await asyncio.wait_for(listening, 10)}"
+            self.addresses[name] = f"{self.host}:{await asyncio.wait_for(listening, 10)}"
 
     async def stop(self, name):
         self.parts[name].cancel()
@@ -144,6 +150,9 @@ class Federation:
         files = await self.files()
         return bundle.result_in(files), files.get(bundle.MODEL_FILE)
 
+    async def result(self):
+        return bundle.result_in(await self.gathered())
+
     async def files(self):
         openers = [Opener.read(path) for path in self.folder.glob(f"state/*/{HOSPITAL_FILE}")]
         return unsealing.with_model(await self.gathered(), lambda history: unsealing.task_key(history, openers))[0]
@@ -168,7 +177,7 @@ async def running(folder, without=(), kind=Federation, **options):
             *federation.zones,
             *(["publisher"] if federation.spec.publications() else []),
         ):
-            if name not in without:
+            if name not in (*without, *federation.seats):
                 await federation.start(name)
         yield federation
     finally:

@@ -17,7 +17,8 @@ from fedchain.api.privacy import Limit
 from fedchain.audit.spending import Recorded
 from fedchain.errors import FedChainError, Withdrawal
 from fedchain.federation.hospital import reconciling
-from fedchain.federation.hospital.book import FILE, Book
+from fedchain.federation.hospital.book import Book
+from fedchain.federation.hospital.volume import FILE
 from fedchain.learning.accounting import Mechanism, calibrate
 from fedchain.learning.meter import Meter
 from tests.accountant import independent_epsilon

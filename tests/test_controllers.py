@@ -1,9 +1,12 @@
 """The controllers' pure decisions. What they do to a cluster is tested in e2e."""
 
 import re
+import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import yaml
+from cryptography import x509
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,16 +19,20 @@ from fedchain.controllers import consortium, hospital, names, task, zone
 from fedchain.controllers.plan import Plan, good, problem
 from fedchain.controllers.settings import OperatorSettings
 from fedchain.controllers.snapshot import Snapshot, key_of
-from fedchain.federation.messages import TaskProgress
+from fedchain.federation.messages import Contact, TaskProgress
+from fedchain.identity.channel import RELEASE
+from fedchain.identity.credentials import Identity
 from tests import samples
+from tests.policies import End, allows, end_of
+from tests.test_watching import rendered
 
 NOW = datetime(2027, 1, 1, tzinfo=UTC)
 SETTINGS = OperatorSettings(operator_image="operator", trainer_image="trainer", image_pull_secrets=[{"name": "chart"}])
 
 
-def settled(documents):
+def settled(documents, settings=SETTINGS):
     """A snapshot that holds every child that the resources call for."""
-    snapshot = Snapshot("ns", SETTINGS, NOW, Resources(), {})
+    snapshot = Snapshot("ns", settings, NOW, Resources(), {})
     for document in documents:
         document["metadata"]["uid"] = f"uid-{document['metadata']['name']}"
         snapshot.resources.add(validate(document))
@@ -33,7 +40,7 @@ def settled(documents):
         for child in all_children(snapshot):
             child["metadata"]["creationTimestamp"] = NOW.isoformat()
             snapshot.objects[key_of(child)] = child
-    return Snapshot("ns", SETTINGS, NOW, snapshot.resources, snapshot.objects)
+    return Snapshot("ns", settings, NOW, snapshot.resources, snapshot.objects)
 
 
 def all_children(snapshot):
@@ -173,3 +180,116 @@ def test_a_task_s_status_does_not_grow_with_its_hospitals():
 
     assert "and 56 more" in status(60)
     assert len(status(60)) == len(status(20))
+
+
+def with_remote(endpoint, **records):
+    documents = samples.consortium(records=records)
+    documents[2]["spec"]["endpoint"] = endpoint
+    documents[5]["spec"] = {"zone": "south", "remote": {"datasets": ["vitals"]}}
+    return documents
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "observed", "address"),
+    [
+        ({}, {"status": {"loadBalancer": {"ingress": [{"ip": "2001:db8::1"}]}}}, "[2001:db8::1]:443"),
+        (
+            {"type": "NodePort", "hosts": ["192.0.2.1", "b.example"]},
+            {"spec": {"ports": [{"nodePort": 30001}]}},
+            "192.0.2.1:30001",
+        ),
+        ({"type": "Passthrough", "hosts": ["edge.example"], "port": 8443}, {}, "edge.example:8443"),
+    ],
+)
+def test_an_endpoint_opens_one_port_and_its_names_are_in_the_certificate(endpoint, observed, address):
+    snapshot = settled(with_remote(endpoint, **samples.EMBEDDED))
+    service = snapshot.get("Service", "fedchain-endpoint-south")
+    assert [each["targetPort"] for each in service["spec"]["ports"]] == ["grpc"]
+    service |= observed
+    plan = zone.plan(snapshot.resources.meczones["south"], snapshot)
+    snapshot.objects |= {key_of(each): each for each in plan.children if each["kind"] == "Secret"}
+    certificate = x509.load_pem_x509_certificate(snapshot.credentials("fedchain-edge-south").certificate)
+    stated = {
+        str(each.value) for each in certificate.extensions.get_extension_for_class(x509.SubjectAlternativeName).value
+    }
+    assert plan.fields["endpoint"] == address
+    assert stated >= {address.rsplit(":", 1)[0].strip("[]"), *endpoint.get("hosts", ())}
+    closed = validate(samples.resource("MECZone", "south", consortium="cardio"))
+    assert zone.plan(closed, snapshot).unwanted == [service]
+
+
+@pytest.mark.parametrize(
+    ("contact", "reason"),
+    [
+        (None, "NotJoined"),
+        (Contact(), "Offline"),
+        (Contact(release="9.9.0"), "VersionDiffers"),
+        (Contact(release=RELEASE, certified_until=NOW.timestamp() - 5), "CertificateExpired"),
+        (Contact(release=RELEASE, connected=True), "Ready"),
+    ],
+)
+def test_a_remote_hospital_has_nothing_in_the_cluster_but_a_status(contact, reason):
+    snapshot = settled(with_remote({}, **samples.EMBEDDED))
+    snapshot.contacts["c"] = contact
+    plan = hospital.plan(snapshot.resources.hospitalclients["c"], snapshot)
+    assert (plan.findings["Ready"].reason, plan.children) == (reason, [])
+    assert not snapshot.get("Job", names.child("train", "study", "c"))
+
+
+def test_renewal_restarts_only_fabrics_nodes_and_those_one_at_a_time(monkeypatch):
+    snapshot, began, restarts = settled(samples.consortium(records={})), time.time(), []
+    first = snapshot.credentials("fedchain-ticket-a")
+    for day in range(100, 260, 10):
+        # Only the judging of certificates moves on: a new one is still dated today.
+        monkeypatch.setattr("fedchain.identity.authority.time.time", lambda day=day: began + day * 86400)
+        changed = [
+            each for each in all_children(snapshot) if each.get("spec") != snapshot.objects[key_of(each)].get("spec")
+        ]
+        restarts.append({each["metadata"]["name"] for each in changed})
+    assert sorted({len(each) for each in restarts}) == [0, 1, 2, 3, 4]
+    assert all("orderer" in name or "peer" in name for name in restarts[-1])
+    snapshot.objects |= {key_of(each): each for each in all_children(snapshot)}
+    renewed = Identity.of(snapshot.credentials("fedchain-ticket-a").certificate)
+    assert (renewed.serial != Identity.of(first.certificate).serial, renewed.membership) == (True, "uid-a")
+
+
+def test_the_charts_network_policies_open_the_designs_arrows_and_no_other():
+    objects = list(filter(None, yaml.safe_load_all(rendered("--namespace=hub", "--set=monitoring.fabric=true").stdout)))
+    (operator,) = (each["spec"]["template"] for each in objects if each["kind"] == "Deployment")
+    settings = OperatorSettings.model_validate_json(operator["spec"]["containers"][0]["args"][-1])
+    made = settled(with_remote({}), settings).objects.values()
+    policies = {
+        home: [each for each in found if each["kind"] == "NetworkPolicy"]
+        for home, found in (("hub", objects), ("ns", made))
+    }
+    pods = [each["spec"]["template"] for each in made if "template" in each.get("spec", ())]
+    ends = {pod["metadata"]["labels"][names.COMPONENT]: end_of("ns", pod) for pod in reversed(pods)}
+    ends |= {
+        "open edge": end_of(
+            "ns", next(each for each in pods if each["metadata"]["labels"][names.WORKLOAD].endswith("south"))
+        ),
+        "operator": end_of("hub", operator),
+        "prometheus": End("watching", {"app.kubernetes.io/name": "prometheus"}, {}),
+        "stranger": End("ns", {}, {"any": 80}),
+        "foreign hospital": End("other", ends["hospital"].labels, {}),
+        "internet": End(None, {}, {"any": 443}),
+    }
+
+    def reached(source):
+        ports = ((name, title, port) for name, end in ends.items() for title, port in end.ports.items())
+        return {f"{name} {title}" for name, title, port in ports if allows(policies, ends[source], ends[name], port)}
+
+    anyone = {"open edge grpc", "stranger any", "internet any"}
+    scraped = {f"{each} metrics" for each in ("edge", "open edge", "coordinator", "peer", "orderer", "operator")}
+    assert {source: reached(source) for source in ends} == {
+        "hospital": {"edge grpc", "open edge grpc"},
+        "publisher": {"coordinator grpc"},
+        **dict.fromkeys(["edge", "open edge"], frozenset({"coordinator grpc", "peer grpc"})),
+        "coordinator": anyone | {"peer grpc", "ipfs api"},
+        "peer": {"peer grpc", "orderer grpc"},
+        "orderer": {"orderer grpc"},
+        "ipfs": {"ipfs swarm"},
+        "operator": anyone | {"coordinator grpc", "peer grpc", "orderer grpc", "orderer admin"},
+        "prometheus": anyone | scraped | {"ipfs api"},
+        **dict.fromkeys(["stranger", "foreign hospital", "internet"], anyone),
+    }

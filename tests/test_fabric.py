@@ -1,9 +1,12 @@
 """What is particular to a real Fabric network. The contract's own rules are in test_ledger.py."""
 
 import asyncio
+import time
 import uuid
 from contextlib import suppress
 from dataclasses import replace
+from datetime import timedelta
+from functools import partial
 
 import pytest
 
@@ -11,6 +14,8 @@ from fedchain.audit import bundle
 from fedchain.audit.verify import Audit
 from fedchain.errors import FedChainError, Unreachable
 from fedchain.federation.records import open_fabric
+from fedchain.federation.transport import persist
+from fedchain.identity.credentials import Reread
 from fedchain.ledger.fabric import admin, setup
 from fedchain.ledger.fabric.gateway import FabricLedger
 from fedchain.ledger.fabric.network import CHAINCODE, CHANNEL, Network
@@ -128,6 +133,21 @@ async def test_other_organisations_and_consortia_can_read_but_not_write(fabric):
             assert await ledger.all(q.ListTasks()) == [task]
             with pytest.raises(Refused, match=r"^only the coordinator may call CreateTrainingTask$"):
                 await ledger.call(creation())
+
+
+@in_a_loop
+async def test_a_client_outlives_its_first_certificate_and_a_node_comes_back_with_a_new_one(fabric):
+    consortium, network = str(uuid.uuid4()), fabric.network
+    brief = replace(network.host, authority=network.host.authority.lasting(timedelta(seconds=4)))
+    holder = Reread(lambda: replace(network, members=[brief, *network.members[1:]]).client("coordinator", consortium))
+    async with FabricLedger(fabric.settings(consortium, "coordinator", consortium), holder) as ledger:
+        ends = holder.now().expires
+        await ledger.call(creation())
+        fabric.renew("org0")
+        await fabric.set_up()
+        await asyncio.sleep(ends - time.time())
+        await persist(partial(ledger.call, creation()))
+        assert len(await ledger.all(q.ListTasks())) == 2
 
 
 @in_a_loop

@@ -12,7 +12,7 @@ from fedchain.errors import Unreachable
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
 from fedchain.federation.coordinator import start, vigil
-from fedchain.federation.hospital import client
+from fedchain.federation.hospital.certificate import apply_for
 from fedchain.federation.transport import Client, persist
 from fedchain.identity.authority import Authority
 from fedchain.identity.credentials import Role, load_key, new_key
@@ -248,9 +248,8 @@ async def test_a_stray_label_does_not_tell_the_hub_which_classes_a_hospital_has(
 @in_a_loop
 async def test_a_bad_update_is_named_and_the_round_goes_on(folder, content, words):
     async with running(folder, without=["b"], rounds=1, encryption=PLAIN, screening={"enabled": False}) as federation:
-        credentials = await client.enrol(
-            federation.addresses["north"], federation.authority.issue(Role.APPLICANT, "b"), new_key()
-        )
+        ticket = federation.authority.issue(Role.APPLICANT, "b")
+        credentials = await persist(lambda: apply_for(federation.addresses["north"], ticket, new_key()))
         async with (
             Client(federation.addresses["north"], credentials) as edge,
             aclosing(edge.follow(protocol.FOLLOW_TASK, m.About(task=federation.uid))) as views,
@@ -309,7 +308,9 @@ async def test_only_members_get_in_and_each_only_in_its_role(folder):
             await call("north", foreign, protocol.ENROL, application)
         for server, credentials, method, request, words in [
             ("coordinator", issue(Role.HOSPITAL, "a"), protocol.DECLARE, m.Declaration(), "may not call Declare"),
-            ("north", issue(Role.HOSPITAL, "a"), protocol.ENROL, application, "may not call Enrol"),
+            ("north", issue(Role.HOSPITAL, "a"), protocol.ENROL, application, "only for its own key"),
+            ("north", issue(Role.AUDITOR, "a"), protocol.ENROL, application, "may not call Enrol"),
+            ("north", issue(Role.INVITEE, "a"), protocol.ENROL, application, "takes no invitation"),
             ("north", issue(Role.APPLICANT, "b"), protocol.ENROL, application, "cannot enrol a"),
             ("south", issue(Role.APPLICANT, "a"), protocol.ENROL, application, "not a hospital of the zone south"),
             ("north", issue(Role.APPLICANT, "a"), protocol.ENROL, application, "not a P-256 point"),

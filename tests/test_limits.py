@@ -9,7 +9,8 @@ from fedchain.blob import Blob
 from fedchain.errors import Unreachable
 from fedchain.federation import limits, protocol
 from fedchain.federation import messages as m
-from fedchain.federation.transport import Client, Server
+from fedchain.federation.serving import Server
+from fedchain.federation.transport import Client
 from fedchain.identity.authority import Authority
 from fedchain.identity.credentials import Role
 from tests.federation import in_a_loop

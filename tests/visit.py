@@ -11,7 +11,8 @@ from fedchain.federation.hospital.acceptance import accept
 from fedchain.federation.hospital.book import lock_of
 from fedchain.federation.hospital.participant import Participant
 from fedchain.federation.hospital.reconciling import open_checked
-from fedchain.federation.hospital.state import TaskState, signing_key
+from fedchain.federation.hospital.state import TaskState
+from fedchain.federation.hospital.volume import signing_key
 from fedchain.federation.messages import Assignment, Offer
 from fedchain.learning.models import initial_checkpoint
 from fedchain.store.cid import cid_of

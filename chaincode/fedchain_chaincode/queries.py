@@ -8,6 +8,7 @@ from pydantic import Field
 from fedchain_chaincode.call import Call
 from fedchain_chaincode.records import (
     Contribution,
+    Enrolment,
     Identifier,
     Item,
     Member,
@@ -152,6 +153,11 @@ class ListHospitalTallies(Listing[Tally]):
     def run(self, world: World) -> Page[Tally]:
         tasks = world.scan(Participation, self.hospital, start=self.after)
         return self._page((task, world.get(Tally, task, self.hospital)) for task, _ in tasks)
+
+
+class ListEnrolments(Listing[Enrolment]):
+    def run(self, world: World) -> Page[Enrolment]:
+        return self._page(world.scan(Enrolment, start=self.after))
 
 
 class ListContributions(Listing[Contribution]):

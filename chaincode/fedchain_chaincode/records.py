@@ -335,6 +335,20 @@ class Settlement(Record):
     """Those in force: zero for a measure that told nothing, whose part went to the others."""
 
 
+class Enrolment(Record):
+    """The one key of a hospital on its own premises."""
+
+    hospital: Identifier
+    membership: Annotated[str, Field(max_length=64)]
+    public_key: Hex
+    invitation: Hex
+    """The serial number of the one that it came with."""
+
+
+class UsedInvitation(Record):
+    hospital: Identifier
+
+
 class Contribution(Record):
     """One hospital's entry in a submission."""
 

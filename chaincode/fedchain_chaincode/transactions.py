@@ -7,6 +7,7 @@ from fedchain_chaincode.call import Call
 from fedchain_chaincode.records import (
     Cid,
     Digest,
+    Enrolment,
     Identifier,
     Member,
     Outcome,
@@ -25,6 +26,7 @@ from fedchain_chaincode.records import (
     Tally,
     Task,
     Total,
+    UsedInvitation,
 )
 from fedchain_chaincode.signatures import is_signed_by
 from fedchain_chaincode.world import Refused, World, require
@@ -48,6 +50,20 @@ def _origin(world: World, current: Round, late: Receipt) -> Round:
     is_recent = 0 < current.number - late.round <= world.get(Task, current.task).max_staleness
     is_new = late.round > world.get(Tally, current.task, late.hospital).counted
     return world.get(Round, current.task, late.round) if is_recent and is_new else current
+
+
+class EnrolHospital(Call[Enrolment]):
+    writer = "coordinator"
+
+    enrolment: Enrolment
+
+    def run(self, world: World) -> Enrolment:
+        hospital, invitation = self.enrolment.hospital, self.enrolment.invitation
+        if world.find(Enrolment, hospital) == self.enrolment:
+            return self.enrolment
+        require(not world.find(UsedInvitation, invitation), "this invitation has been used: ask for a new one")
+        world.put(UsedInvitation(hospital=hospital), invitation)
+        return world.put(self.enrolment, hospital)
 
 
 class CreateTrainingTask(Call[Task]):

@@ -24,7 +24,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The hospital {{ $labels.hospital }} is not taking part in its running tasks.
-          action: Look at its Pods and at its zone's edge. It rejoins by itself once it can.
+          action: Run kubectl get hospital {{ $labels.hospital }} -o wide, and look at its Pods and its zone's edge. It rejoins by itself once it can.
       - alert: FedChainBudgetNearlySpent
         expr: fedchain_hospital_budget_left_epsilon < 0.1 * fedchain_hospital_budget_epsilon
         labels: {severity: info}
@@ -36,8 +36,8 @@ groups:
         for: 1h
         labels: {severity: critical}
         annotations:
-          summary: A certificate in a fedchain-{{ $labels.holder }} Secret of {{ $labels.namespace }} ends within 30 days.
-          action: Run kubectl fedchain doctor, as the operator should have renewed it. An authority's or a Fabric node's needs a new Consortium.
+          summary: A certificate of the kind {{ $labels.holder }} in {{ $labels.namespace }} ends within 30 days.
+          action: Run kubectl fedchain doctor. A remote hospital must connect to renew its own. An authority needs a new Consortium.
       - alert: FedChainDiskNearlyFull
         expr: >-
           kubelet_volume_stats_available_bytes{persistentvolumeclaim=~"(data-)?fedchain-.*"}

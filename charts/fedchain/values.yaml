@@ -18,6 +18,19 @@ imagePullSecrets: []
 # Confines the operator, and its access, to these namespaces. Empty means all.
 watchNamespaces: []
 
+crds:
+  # Upgrades them too, and never removes them. Only one release in a cluster may.
+  install: true
+
+networkPolicies:
+  # The operator writes them in each Consortium's namespace.
+  enabled: true
+  # Who may read the metrics, and who may reach the audit API: each as a NetworkPolicy's `from`.
+  watchers:
+    - namespaceSelector: {}
+      podSelector: {matchLabels: {app.kubernetes.io/name: prometheus}}
+  auditors: []
+
 monitoring:
   # Dashboards and, where the Prometheus operator is installed, ServiceMonitors and alerts.
   enabled: true

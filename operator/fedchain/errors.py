@@ -34,3 +34,10 @@ def require_version(found: object, known: int, what: str) -> None:
     """Refuse a stored format that this release cannot read."""
     if found != known:
         raise FedChainError(f"{what} has format version {found}; this FedChain reads version {known}")
+
+
+def misfit(who: str, release: str, hub: str) -> str | None:
+    """Releases that differ only in their last number speak the same protocol."""
+    if release.split(".")[:2] == (series := hub.split(".")[:2]):
+        return None
+    return f"{who} runs FedChain {release or 'of no known release'} and the hub {hub}: it needs {'.'.join(series)}.x"

@@ -29,30 +29,35 @@ class Fabric(Processes):
     def __init__(self, folder, organisations=3, orderers=3):
         require_fabric()
         super().__init__(folder)
-        ordering = _organisation(ORDERER_MSP, orderers)
+        ordering, self._nodes = _organisation(ORDERER_MSP, orderers), {}
         members = [_organisation(f"org{number}") for number in range(organisations)]
         self.network = Network(ordering, members, genesis_block(ordering, members))
         for number, node in enumerate(ordering.nodes):
-            self._add_node(
-                f"orderer{number}",
-                nodes.ORDERER_COMMAND,
-                nodes.orderer_files(ordering, node, self._host(f"orderer{number}")),
-            )
+            self._add_node(f"orderer{number}", nodes.ORDERER_COMMAND, nodes.orderer_files, ordering, node)
         for member in members:
             self._add_peer(member)
 
     def _host(self, name):
         return nodes.Host(LOOPBACK, self.folder / name / "config", self.folder / name / "data")
 
-    def _add_node(self, name, command, files, **environment):
-        write_files(self._host(name).config, files)
+    def _certify(self, name):
+        files_of, organisation, pinned = self._nodes[name]
+        node = organisation.renewed(pinned, None, 0)
+        write_files(self._host(name).config, files_of(organisation, node, self._host(name)))
+
+    def renew(self, name):
+        self.kill(name)
+        self._certify(name)
+        self.start(name)
+
+    def _add_node(self, name, command, *node, **environment):
+        self._nodes[name] = node
+        self._certify(name)
         self.add(name, command, nodes.ENVIRONMENT | {"FABRIC_CFG_PATH": str(self._host(name).config)} | environment)
 
     def _add_peer(self, member, **environment):
         (node,) = member.nodes
-        self._add_node(
-            member.msp, nodes.PEER_COMMAND, nodes.peer_files(member, node, self._host(member.msp)), **environment
-        )
+        self._add_node(member.msp, nodes.PEER_COMMAND, nodes.peer_files, member, node, **environment)
         address = Package.on_loopback(node.place.second_port).address
         self.add(f"{member.msp}-chaincode", [sys.executable, "-m", "fedchain", "chaincode", "serve", address])
 

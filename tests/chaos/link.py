@@ -21,11 +21,11 @@ class Link:
         with suppress(OSError, asyncio.CancelledError):
             far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._target)
             self._writers |= {writer, far_writer}
-            await asyncio.gather(_pour(reader, far_writer), _pour(far_reader, writer))
+            await asyncio.gather(pour(reader, far_writer), pour(far_reader, writer))
         writer.close()
 
 
-async def _pour(reader, writer):
+async def pour(reader, writer):
     try:
         while chunk := await reader.read(1 << 16):
             writer.write(chunk)

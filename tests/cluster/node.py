@@ -73,6 +73,7 @@ def wait_until_ready(components: Components, api: ApiServer) -> None:
 def _start_kubelet(components: Components, api: ApiServer) -> None:
     settings = {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "syncFrequency": "10s",  # So that certificates which last a minute or two are delivered in time.
         "kind": "KubeletConfiguration",
         "address": NODE_ADDRESS,
         "tlsCertFile": str(api.serving.certificate),

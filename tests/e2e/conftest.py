@@ -2,6 +2,7 @@ import json
 import os
 import secrets
 import shutil
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import pytest
@@ -21,7 +22,7 @@ def pytest_collection_modifyitems(config, items):
             )
 
 
-def _new_namespace():
+def _empty_namespace():
     namespace = Namespace(f"fedchain-e2e-{secrets.token_hex(3)}")
     run("kubectl", "create", "namespace", namespace.name)
     run("kubectl", "label", "namespace", namespace.name, "pod-security.kubernetes.io/enforce=restricted")
@@ -52,7 +53,7 @@ class Release:
         if "CLUSTER_STATE" in os.environ and (missing := sorted(set(programs) - self.stand_ins.keys())):
             pytest.skip(f"NOT TESTED: {' and '.join(missing)} not on PATH")
 
-    def install(self, *flags):
+    def install(self, *flags, chart="charts/fedchain"):
         image = [f"--set=image.registry={self.registry}", f"--set=image.tag={self.tag}"]
         image += [f"--set={_IMAGE_VALUES[program]}={each}" for program, each in self.stand_ins.items()]
         run(
@@ -60,7 +61,7 @@ class Release:
             "upgrade",
             "--install",
             "fedchain",
-            "charts/fedchain",
+            chart,
             "-n",
             self.namespace.name,
             *image,
@@ -97,7 +98,7 @@ def release():
         pytest.exit("this cluster already has FedChain's CRDs; the tests install and remove their own", 2)
     tag = f"e2e-{secrets.token_hex(4)}"
     run("make", "images", f"REGISTRY={os.environ['REGISTRY']}", f"TAG={tag}")
-    installed = Release(_new_namespace(), os.environ["REGISTRY"], tag, _stand_ins(os.environ["REGISTRY"], tag))
+    installed = Release(_empty_namespace(), os.environ["REGISTRY"], tag, _stand_ins(os.environ["REGISTRY"], tag))
     try:
         installed.install()
         installed.pull_images()
@@ -108,10 +109,22 @@ def release():
         run("kubectl", "delete", "namespace", installed.namespace.name, "--timeout=3m")
 
 
+@contextmanager
+def new_namespace(release):
+    made = _empty_namespace()
+    try:
+        yield made
+    finally:
+        _show_and_remove(made, release)
+
+
 @pytest.fixture
 def namespace(release):
-    made = _new_namespace()
-    yield made
+    with new_namespace(release) as made:
+        yield made
+
+
+def _show_and_remove(made, release):
     # pytest shows this only for a test that failed.
     print(attempt("kubectl", "get", "fedchain,pods,pvc", "-o", "wide", "-n", made.name).stdout)
     print(

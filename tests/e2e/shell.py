@@ -11,13 +11,13 @@ from pathlib import Path
 from tests.samples import ROOT
 
 # kubectl finds its plugin on PATH.
-_ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+ENVIRONMENT = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 ENDLESS = {"rounds": 100_000, "privacy": {"enabled": False}, "training": {"localSteps": 1}}
 
 
 def attempt(*command, text=None):
     return subprocess.run(
-        list(map(str, command)), input=text, cwd=ROOT, env=_ENVIRONMENT, capture_output=True, text=True
+        list(map(str, command)), input=text, cwd=ROOT, env=ENVIRONMENT, capture_output=True, text=True
     )
 
 

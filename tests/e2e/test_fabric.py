@@ -9,6 +9,7 @@ import pytest
 import requests
 
 from fedchain.controllers import names
+from fedchain.identity.authority import MEMBER_LIFETIME
 from fedchain.ledger.fabric.network import Network, Organisation, Place
 from tests import samples
 from tests.e2e.shell import ENDLESS, eventually, run
@@ -80,7 +81,9 @@ def test_a_consortium_can_point_at_a_network_and_a_node_that_already_run(uploade
     uploaded.kubectl("wait", "consortium/elder", "--for=condition=Ready", "--timeout=3m")
     keys = uploaded.get("secret", names.child("msp", "elder", "hub"))["data"]
     peer = Place(names.host(names.child("peer", "elder", "hub"), uploaded.name), 7051, 0)
-    organisation = Organisation.from_files("hub", [peer], {name: base64.b64decode(text) for name, text in keys.items()})
+    organisation = Organisation.from_files(
+        "hub", [peer], {name: base64.b64decode(text) for name, text in keys.items()}, MEMBER_LIFETIME
+    )
     for role, name in (("coordinator", "cardio"), ("edge", "north"), ("edge", "south")):
         files = Network(organisation, [organisation], b"").client(role, name).files()
         data = {file: content.decode() for file, content in files.items()}

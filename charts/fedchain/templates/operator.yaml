@@ -9,6 +9,12 @@
   "imagePullSecrets" .Values.imagePullSecrets
   "fabricMetrics" .Values.monitoring.fabric
   "watchNamespaces" .Values.watchNamespaces }}
+{{- if .Values.networkPolicies.enabled }}
+{{- $operator := dict
+  "namespaceSelector" (dict "matchLabels" (dict "kubernetes.io/metadata.name" .Release.Namespace))
+  "podSelector" (dict "matchLabels" (include "fedchain.selector" . | fromYaml)) }}
+{{- $_ := set $settings "isolation" (set (omit .Values.networkPolicies "enabled") "operator" (list $operator)) }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:

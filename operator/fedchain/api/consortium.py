@@ -7,7 +7,7 @@ from pydantic import Field
 from fedchain.api.base import Model, Name, ObjectName, Rule
 from fedchain.api.resource import Resource
 from fedchain.api.status import READY_COLUMNS, Column, Status
-from fedchain.api.workload import Storage, Workload
+from fedchain.api.workload import Storage, StoringWorkload
 
 _FabricName = Annotated[str, Field(pattern="^[A-Za-z0-9][-_.A-Za-z0-9]*$", max_length=249)]
 _FOUNDER = "hub"
@@ -20,7 +20,7 @@ def _fixed(field: str) -> Rule:
 _STAYS_EXTERNAL = Rule("has(self.external) == has(oldSelf.external)", "external cannot be added or removed")
 
 
-class Organisation(Workload):
+class Organisation(StoringWorkload):
     """A member of the Fabric network, with an MSP and a peer. The Pod settings apply to its peer."""
 
     name: Name
@@ -42,7 +42,7 @@ class ExternalFabric(Model):
     """The coordinator's identity as `tls.crt` and `tls.key`, and the peers' TLS authority as `ca.crt`."""
 
 
-class LedgerSpec(Workload):
+class LedgerSpec(StoringWorkload):
     """The Pod settings apply to the orderers."""
 
     type: Literal["Fabric", "Embedded"] = "Fabric"
@@ -74,7 +74,7 @@ class ExternalIpfs(Model):
     """A Secret whose `token` is the API's bearer token."""
 
 
-class StoreSpec(Workload):
+class StoreSpec(StoringWorkload):
     """The Pod settings apply to the IPFS nodes."""
 
     type: Literal["IPFS", "Folder"] = "IPFS"
@@ -97,7 +97,7 @@ class StoreSpec(Workload):
         return self.type == "IPFS" and not self.external
 
 
-class ConsortiumSpec(Workload):
+class ConsortiumSpec(StoringWorkload):
     """The Pod settings apply to the coordinator, and to the Jobs that read evaluation data."""
 
     organisations: list[Organisation] = Field(default=[Organisation(name=_FOUNDER)], min_length=1, max_length=32)
@@ -106,6 +106,10 @@ class ConsortiumSpec(Workload):
     store: StoreSpec = StoreSpec()
     storage: Storage = Storage()
     """The coordinator's volume, for the embedded ledger or the folder store. It outlives the Consortium."""
+    certificate_seconds: int = Field(default=365 * 86400, ge=60, le=730 * 86400)
+    """The life of every certificate but the authorities'. Under 600, the kubelet may deliver renewals too late."""
+    suspend: bool = False
+    """Stops every Pod that has a volume. Nothing is lost, and tasks go on afterwards."""
 
     rules = (
         Rule(

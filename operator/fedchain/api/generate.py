@@ -6,7 +6,8 @@ from pathlib import Path
 from typing import Any
 
 from fedchain.api import kubectl_yaml
-from fedchain.api.base import GROUP, VERSION
+from fedchain.api.base import GROUP, VERSION, Model
+from fedchain.api.policy import Policy
 from fedchain.api.resource import Resource
 from fedchain.api.resources import KINDS
 from fedchain.api.status import Column
@@ -77,7 +78,8 @@ def definition(kind: type[Resource]) -> Schema:
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{kind.plural}.{GROUP}"},
+        # Or uninstalling the chart would delete every resource.
+        "metadata": {"name": f"{kind.plural}.{GROUP}", "annotations": {"helm.sh/resource-policy": "keep"}},
         "spec": {"group": GROUP, "scope": "Namespaced", "names": names, "versions": [version]},
     }
 
@@ -114,13 +116,18 @@ def _rows(node: Schema, path: str) -> Iterator[str]:
             yield from _rows(inner, f"{path}{name}{suffix}.")
 
 
+def _plain_schema(model: type[Model]) -> Schema:
+    root = model.model_json_schema()
+    return _structural(root, root.pop("$defs"))
+
+
 def reference() -> str:
     lines = ["# Resource reference", "", f"{_NOTICE} All four are namespaced, in `{GROUP}/{VERSION}`."]
-    pods = Workload.model_json_schema()
-    pods = _structural(pods, pods.pop("$defs")) | {
-        "description": "These fields go wherever a note speaks of Pod settings."
-    }
-    for name, root in ({name: schema(kind) for name, kind in KINDS.items()} | {"Pod settings": pods}).items():
+    pods = _plain_schema(Workload) | {"description": "These fields go wherever a note speaks of Pod settings."}
+    policy = _plain_schema(Policy)
+    policy["properties"]["datasets"]["items"] = {"type": "object"}
+    others = {"Pod settings": pods, "A hospital's policy": policy}
+    for name, root in ({name: schema(kind) for name, kind in KINDS.items()} | others).items():
         lines += [
             "",
             f"## {name}",
@@ -138,7 +145,7 @@ def generated_files() -> dict[Path, str]:
     files = {Path("docs/reference.md"): reference()}
     for kind in KINDS.values():
         text = f"# {_NOTICE}\n{kubectl_yaml.dump_all([definition(kind)])}"
-        files |= {Path(folder, f"{kind.plural}.yaml"): text for folder in ("crds", "charts/fedchain/crds")}
+        files |= {Path(folder, f"{kind.plural}.yaml"): text for folder in ("crds", "charts/fedchain/definitions")}
     return files
 
 

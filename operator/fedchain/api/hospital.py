@@ -1,5 +1,7 @@
 """The HospitalClient resource."""
 
+import re
+
 from pydantic import Field
 
 from fedchain.api.base import Model, Name, Rule
@@ -7,7 +9,7 @@ from fedchain.api.privacy import Allowances, Budget, Unit
 from fedchain.api.resource import Resource
 from fedchain.api.source import Source
 from fedchain.api.status import READY_COLUMNS, Column, Status
-from fedchain.api.workload import Storage, Workload
+from fedchain.api.workload import Storage, StoringWorkload
 
 
 class Dataset(Source):
@@ -37,19 +39,33 @@ class Dataset(Source):
     )
 
 
-class HospitalSpec(Workload):
+DISTINCT_DATASETS = Rule(
+    "self.datasets.all(a, self.datasets.exists_one(b, a.name == b.name))", "two datasets have the same name"
+)
+# A restore sets it, so that certificates from before stay good.
+MEMBERSHIP = "fedchain.io/membership"
+
+
+class Remote(Model):
+    datasets: list[Name] = Field(min_length=1, max_length=64)
+    """The names that its own policy file offers."""
+
+
+class HospitalSpec(StoringWorkload):
     """The Pod settings apply to the hospital's training Jobs."""
 
     zone: Name
-    datasets: list[Dataset] = Field(min_length=1, max_length=64)
+    datasets: list[Dataset] = Field(default=[], max_length=64)
+    """Of a hospital in this cluster."""
+    remote: Remote | None = None
+    """In place of `datasets`, for a hospital on its own premises, which joins by `kubectl fedchain invite`."""
     storage: Storage = Storage()
     """The state volume, with the hospital's key and privacy spend. It outlives the HospitalClient."""
 
     rules = (
-        Rule(
-            "self.datasets.all(a, self.datasets.exists_one(b, a.name == b.name))",
-            "two datasets have the same name",
-        ),
+        DISTINCT_DATASETS,
+        Rule("(self.datasets.size() > 0) != has(self.remote)", "set either datasets or remote"),
+        Rule("has(self.remote) == has(oldSelf.remote)", "remote cannot be added or removed"),
     )
 
 
@@ -73,6 +89,8 @@ class Balance(Model):
 class HospitalStatus(Status):
     budgets: list[Balance] | None = None
     """As the hospital last reported them, which it does during each task."""
+    certified_until: str | None = None
+    """When a remote hospital's certificate expires, unless it is renewed."""
 
 
 class HospitalClient(Resource):
@@ -93,6 +111,15 @@ class HospitalClient(Resource):
     @property
     def private_datasets(self) -> list[Dataset]:
         return [dataset for dataset in self.spec.datasets if dataset.budget]
+
+    @property
+    def membership(self) -> str:
+        """Its certificates carry this, so they do not serve a later HospitalClient of the same name."""
+        kept = self.metadata.annotations.get(MEMBERSHIP, "")
+        return kept if re.fullmatch("[-0-9a-f]{36}", kept) else self.metadata.uid
+
+    def offers(self, name: str) -> bool:
+        return name in self.spec.remote.datasets if self.spec.remote else bool(self.dataset(name))
 
     def dataset(self, name: str) -> Dataset | None:
         return next((dataset for dataset in self.spec.datasets if dataset.name == name), None)

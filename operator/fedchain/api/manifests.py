@@ -44,6 +44,8 @@ class Manifests(Resources):
         if not (hospitals := sorted(self.selected(task), key=lambda each: each.name)):
             raise FedChainError(f"0 hospitals of {spec.consortium} offer the dataset {spec.dataset} and match the task")
         for hospital in hospitals:
+            if hospital.spec.remote:
+                raise FedChainError(f"HospitalClient {hospital.name} is remote, so the task needs a cluster")
             if hospital.spec.zone not in self.meczones:
                 raise FedChainError(f"HospitalClient {hospital.name}: there is no MECZone {hospital.spec.zone}")
         return hospitals
@@ -69,18 +71,21 @@ def load(paths: Iterable[Path]) -> Manifests:
     return manifests
 
 
-def _documents(file: Path) -> Iterator[Any]:
+def read_yaml(file: Path) -> list[Any]:
     with file.open("rb") as stream:
         content = stream.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
-        raise FedChainError(f"a manifest may be at most {MAX_BYTES >> 20} MiB")
+        raise FedChainError(f"it may be at most {MAX_BYTES >> 20} MiB")
     try:
-        documents = kubectl_yaml.load_all(content)
+        return kubectl_yaml.load_all(content)
     except (yaml.YAMLError, ValueError) as error:
         raise FedChainError(f"not valid YAML: {error}") from None
     except RecursionError:
         raise FedChainError("not valid YAML: it is nested too deeply") from None
-    for document in documents:
+
+
+def _documents(file: Path) -> Iterator[Any]:
+    for document in read_yaml(file):
         match document:
             case {"kind": "List", "items": list(items)}:
                 yield from items

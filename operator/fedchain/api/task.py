@@ -372,7 +372,7 @@ class TrainingTask(Resource):
         return bool(self.status and self.status.phase in ENDINGS)
 
     def dataset_at(self, hospital: HospitalClient) -> Dataset:
-        """For a hospital that the task asks."""
+        """For a hospital that the task asks, and that is not remote."""
         dataset = hospital.dataset(self.spec.dataset)
         assert dataset
         return dataset
@@ -380,6 +380,4 @@ class TrainingTask(Resource):
     def asks(self, hospitals: Iterable[HospitalClient]) -> list[HospitalClient]:
         """Those of the hospitals that offer the task's dataset and match its selector."""
         selector = self.spec.hospital_selector or Selector()
-        return [
-            each for each in hospitals if each.dataset(self.spec.dataset) and selector.matches(each.metadata.labels)
-        ]
+        return [each for each in hospitals if each.offers(self.spec.dataset) and selector.matches(each.metadata.labels)]

@@ -67,3 +67,9 @@ class Storage(Model):
     size: Quantity = "5Gi"
     storage_class_name: ObjectName | None = None
     """Default: the cluster's default class."""
+
+
+class StoringWorkload(Workload):
+    """Pods with a volume of their own."""
+
+    storage: Storage = Storage()

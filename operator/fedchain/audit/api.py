@@ -3,7 +3,7 @@
 import ssl
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from functools import partial
+from functools import lru_cache, partial
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -13,7 +13,7 @@ from fedchain.audit import openapi
 from fedchain.audit.history import UnknownTask
 from fedchain.audit.tables import TABLES, Table
 from fedchain.errors import Unreachable
-from fedchain.identity.credentials import Credentials, Identity
+from fedchain.identity.credentials import Credentials, Holder, Identity
 from fedchain.ledger.base import Ledger
 from fedchain_chaincode.world import Refused
 
@@ -35,9 +35,16 @@ async def _read(ledger: Ledger, table: Table, request: web.Request) -> web.Respo
         return _error(503, error)
 
 
+def _renewing_tls(holder: Holder) -> ssl.SSLContext:
+    context_of = lru_cache(maxsize=1)(partial(Credentials.tls_context, server=True))
+    first = context_of(holder.now())
+    first.sni_callback = lambda connection, *_: setattr(connection, "context", context_of(holder.now()))
+    return first
+
+
 @asynccontextmanager
 async def serving(
-    address: str, credentials: Credentials, ledger: Ledger, is_member: Callable[[Identity], bool]
+    address: str, holder: Holder, ledger: Ledger, is_member: Callable[[Identity], bool]
 ) -> AsyncIterator[int]:
     @web.middleware
     async def members_only(request: web.Request, handler: Handler) -> web.StreamResponse:
@@ -61,7 +68,7 @@ async def serving(
     await runner.setup()
     try:
         host, _, port = address.rpartition(":")
-        await web.TCPSite(runner, host or None, int(port), ssl_context=credentials.tls_context(server=True)).start()
+        await web.TCPSite(runner, host or None, int(port), ssl_context=_renewing_tls(holder)).start()
         yield runner.addresses[0][1]
     finally:
         await runner.cleanup()

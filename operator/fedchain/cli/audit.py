@@ -1,13 +1,16 @@
 """`fedchain audit verify`, and `kubectl fedchain audit` and `rewards`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from fedchain.cli.kubectl import CONSORTIUM, Kubectl, with_kubectl
 from fedchain.cli.options import FORM
 from fedchain.errors import FedChainError, listing
+
+if TYPE_CHECKING:
+    from fedchain.audit.verify import Check
 
 _TASK = click.argument("task")
 
@@ -24,12 +27,15 @@ def verify(folder: Path, ca: Path | None) -> None:
     from fedchain.audit.verify import Audit
 
     audit = Audit(folder, ca.read_bytes() if ca else None)
-    checks = audit.checks()
+    print_checks(audit.history.task.name, audit.checks())
+
+
+def print_checks(task: str, checks: "list[Check]") -> None:
     for check in checks:
         click.echo(f"{'ok' if check.holds else 'FAILED':<7}{check.name:<10}{check.words}")
     if failed := [check.name for check in checks if not check.holds]:
-        raise FedChainError(f"the audit of {audit.history.task.name} fails: {listing(failed)}")
-    click.echo(f"The audit of {audit.history.task.name} holds.")
+        raise FedChainError(f"the audit of {task} fails: {listing(failed)}")
+    click.echo(f"The audit of {task} holds.")
 
 
 def _show(
@@ -82,16 +88,14 @@ def credentials(kubectl: Kubectl, name: str, out: Path, days: int, consortium: s
     """Make a certificate with which NAME can read the audit API."""
     from fedchain.cli import errands
     from fedchain.durable import write_file
-    from fedchain.identity.credentials import Credentials, load_key, new_key
-    from fedchain_chaincode.signatures import public_key_text
+    from fedchain.identity.credentials import Credentials, Role
 
     if not 0 < len(name.encode()) <= 64:
         raise click.UsageError("NAME may have at most 64 bytes")
     if any((out / file).exists() for file in Credentials.FILES):
         raise FedChainError(f"{out} already holds credentials; choose another --out")
-    key, (consortium, _) = new_key(), errands.locate(kubectl, None, consortium)
-    issued = errands.send(kubectl, consortium, auditor=name, days=days, key=public_key_text(load_key(key).public_key()))
-    for file, content in Credentials(issued["authority"], issued["certificate"], key).files().items():
+    consortium, _ = errands.locate(kubectl, None, consortium)
+    for file, content in errands.issue(kubectl, consortium, Role.AUDITOR, name, days * 86400).files().items():
         write_file(out / file, content, mode=0o600)
     click.echo(f"Wrote {listing(Credentials.FILES)} to {out}.")
 

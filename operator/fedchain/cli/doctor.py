@@ -10,7 +10,6 @@ from fedchain.errors import FedChainError, listing
 
 _OLDEST_KUBERNETES = 30
 _OPERATOR = "--selector=app.kubernetes.io/name=fedchain,app.kubernetes.io/component=operator"
-_APPLY = "kubectl apply --server-side --force-conflicts -f crds"
 _FINE = ("Succeeded", "Suspended", "Cancelled")
 
 
@@ -43,7 +42,7 @@ def _definitions(kubectl: Kubectl) -> Iterator[str]:
         elif lacking := set(_fields(schema(kind))) - set(
             _fields(found[name]["spec"]["versions"][0]["schema"]["openAPIV3Schema"])
         ):
-            yield f"{name} lacks {listing(sorted(lacking), most=3)}: run {_APPLY}"
+            yield f"{name} lacks {listing(sorted(lacking), most=3)}: upgrade the chart to this plugin's release"
 
 
 def _operator(kubectl: Kubectl) -> Iterator[str]:

@@ -13,6 +13,8 @@ from fedchain.cli.kubectl import Kubectl
 from fedchain.controllers import names
 from fedchain.errors import FedChainError, listing
 from fedchain.federation.parts import AUTHORITY, CREDENTIALS
+from fedchain.identity.credentials import Credentials, Role, load_key, new_key
+from fedchain_chaincode.signatures import public_key_text
 
 
 def locate(kubectl: Kubectl, task: str | None, consortium: str | None) -> tuple[str, str | None]:
@@ -45,6 +47,21 @@ def send(kubectl: Kubectl, consortium: str, **errand: Any) -> dict[str, bytes]:
         raise FedChainError("the coordinator's answer was cut short; try again") from None
 
 
+def issue(
+    kubectl: Kubectl, consortium: str, role: Role, name: str, seconds: float, membership: str = ""
+) -> Credentials:
+    """The key is made here, so the API server never sees it."""
+    key = new_key()
+    asked = {
+        "role": role,
+        "name": name,
+        "public_key": public_key_text(load_key(key).public_key()),
+        "membership": membership,
+    }
+    issued = send(kubectl, consortium, certify=asked, seconds=seconds)
+    return Credentials(issued["authority"], issued["certificate"], key)
+
+
 async def answer(errand: str, settings: str) -> bytes:
     """Files by name, in a form whose length is checked."""
     files = await _files(json.loads(errand), settings)
@@ -56,12 +73,11 @@ async def _files(errand: dict[str, Any], settings: str) -> dict[str, bytes]:
     from fedchain.federation.records import open_records
     from fedchain.federation.settings import CoordinatorSettings
     from fedchain.identity.authority import Authority
-    from fedchain.identity.credentials import Credentials, Role
     from fedchain_chaincode.world import Refused
 
-    if "auditor" in errand:
-        authority, lifetime = Authority(Credentials.read(AUTHORITY)), timedelta(days=errand["days"])
-        certificate = authority.certify(Role.AUDITOR, errand["auditor"], errand["key"], lifetime=lifetime)
+    if asked := errand.get("certify"):
+        authority = Authority(Credentials.read(AUTHORITY), timedelta(seconds=errand["seconds"]))
+        certificate = authority.certify(**asked | {"role": Role(asked["role"])})
         return {"authority": authority.root.certificate, "certificate": certificate}
     parsed = CoordinatorSettings.model_validate_json(settings)
     try:

@@ -37,7 +37,13 @@ class Kubectl:
                 process.kill()
 
     def run(self, *arguments: str, feed: Callable[[IO[bytes]], object] | None = None) -> bytes:
-        with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
+        with tempfile.TemporaryFile() as output:
+            self.run_into(output, *arguments, feed=feed)
+            output.seek(0)
+            return output.read()
+
+    def run_into(self, output: IO[bytes], *arguments: str, feed: Callable[[IO[bytes]], object] | None = None) -> None:
+        with tempfile.TemporaryFile() as errors:
             process = subprocess.Popen(self._command(arguments), stdin=subprocess.PIPE, stdout=output, stderr=errors)
             assert process.stdin
             try:
@@ -47,15 +53,12 @@ class Kubectl:
                         feed(process.stdin)
             finally:
                 status = process.wait()
-            chosen = errors if status else output
-            chosen.seek(0)
-            content = chosen.read()
+            errors.seek(0)
+            lines = errors.read().decode(errors="replace").strip().splitlines()
         if status:
-            lines = content.decode(errors="replace").strip().splitlines()
             raise FedChainError(
                 "\n".join(line.removeprefix("Error: ") for line in lines if not line.startswith("command terminated"))
             )
-        return content
 
     def get(self, *arguments: str) -> Any:
         """An object or a list of them, or None if there is no such object."""

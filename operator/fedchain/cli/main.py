@@ -5,10 +5,13 @@ from typing import Any
 import click
 
 from fedchain.cli.audit import cluster_audit, local_audit, rewards
+from fedchain.cli.backup import backup, restore
 from fedchain.cli.chaincode import chaincode
 from fedchain.cli.data import fetch, inspect, split
 from fedchain.cli.doctor import doctor
 from fedchain.cli.download import download
+from fedchain.cli.hospital import hospital
+from fedchain.cli.invite import invite
 from fedchain.cli.keys import keygen, unseal
 from fedchain.cli.predict import export, predict
 from fedchain.cli.privacy import cluster_privacy, local_privacy
@@ -47,10 +50,12 @@ def _program(name: str, commands: list[click.Command], data_commands: list[click
 
 
 def fedchain() -> None:
-    _program("fedchain", [run, local_privacy, local_audit, chaincode, serve], [])(prog_name="fedchain")
+    _program("fedchain", [run, hospital, local_privacy, local_audit, chaincode, serve], [])(prog_name="fedchain")
 
 
 def kubectl_fedchain() -> None:
-    _program("kubectl fedchain", [status, doctor, download, cluster_privacy, cluster_audit, rewards], [upload])(
-        prog_name="kubectl fedchain"
-    )
+    _program(
+        "kubectl fedchain",
+        [status, doctor, invite, backup, restore, download, cluster_privacy, cluster_audit, rewards],
+        [upload],
+    )(prog_name="kubectl fedchain")

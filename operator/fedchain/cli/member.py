@@ -18,6 +18,8 @@ from fedchain.identity.envelope import HOSPITAL_FILE, Opener
 def on_state_volume(kubectl: Kubectl, hospital: str, image: str | None, *command: str) -> bytes:
     if not (found := kubectl.get("hospitalclients.fedchain.io", hospital)):
         raise FedChainError(f"there is no HospitalClient {hospital}")
+    if "remote" in found["spec"]:
+        raise FedChainError(f"{hospital} is on its own premises, and so are its key and its budget")
     mount = pods.claim_mount(names.child("state", hospital), names.STATE, read_only=False)
     spec, labels = HospitalSpec.model_validate(found["spec"]), {names.HOSPITAL: hospital}
     settings = operator_settings(kubectl, image)

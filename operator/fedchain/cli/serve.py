@@ -2,26 +2,26 @@
 
 import os
 from collections.abc import Coroutine
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
 import click
 
-from fedchain.federation.parts import AUTHORITY, CREDENTIALS, SETTINGS_VARIABLE
+from fedchain.federation.parts import AUTHORITY, CREDENTIALS, SETTINGS_VARIABLE, log_as
 
 _SETTINGS = click.argument("settings", envvar=SETTINGS_VARIABLE)
 
 
 def become_service() -> None:
-    import logging
     import signal
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s", force=True)
+    log_as()
     # Every part is safe to end at any moment, but a container's first process ignores signals that it does not handle.
     signal.signal(signal.SIGTERM, lambda *_: os._exit(128 + signal.SIGTERM))
 
 
-def _until_stopped(work: Coroutine[Any, Any, None]) -> None:
+def until_stopped(work: Coroutine[Any, Any, None]) -> None:
     import asyncio
 
     become_service()
@@ -43,10 +43,12 @@ def coordinator(settings: str) -> None:
     from fedchain.federation.coordinator.server import run_coordinator
     from fedchain.federation.settings import CoordinatorSettings
     from fedchain.identity.authority import Authority
-    from fedchain.identity.credentials import Credentials
+    from fedchain.identity.credentials import Credentials, Reread
 
     parsed, root = CoordinatorSettings.model_validate_json(settings), Authority(Credentials.read(AUTHORITY))
-    _until_stopped(run_coordinator(parsed, Credentials.read(CREDENTIALS), root, _announce))
+    if parsed.certificate_seconds:
+        root = root.lasting(timedelta(seconds=parsed.certificate_seconds))
+    until_stopped(run_coordinator(parsed, Reread.mounted(CREDENTIALS), root, _announce))
 
 
 @serve.command()
@@ -54,9 +56,9 @@ def coordinator(settings: str) -> None:
 def edge(settings: str) -> None:
     from fedchain.federation.edge.server import run_edge
     from fedchain.federation.settings import EdgeSettings
-    from fedchain.identity.credentials import Credentials
+    from fedchain.identity.credentials import Reread
 
-    _until_stopped(run_edge(EdgeSettings.model_validate_json(settings), Credentials.read(CREDENTIALS), _announce))
+    until_stopped(run_edge(EdgeSettings.model_validate_json(settings), Reread.mounted(CREDENTIALS), _announce))
 
 
 @serve.command()
@@ -64,9 +66,9 @@ def edge(settings: str) -> None:
 def hospital(settings: str) -> None:
     from fedchain.federation.hospital.client import run_hospital
     from fedchain.federation.settings import HospitalSettings
-    from fedchain.identity.credentials import Credentials
+    from fedchain.identity.credentials import Reread
 
-    _until_stopped(run_hospital(HospitalSettings.model_validate_json(settings), Credentials.read(CREDENTIALS)))
+    until_stopped(run_hospital(HospitalSettings.model_validate_json(settings), Reread.mounted(CREDENTIALS)))
 
 
 @serve.command()
@@ -74,9 +76,9 @@ def hospital(settings: str) -> None:
 def publisher(settings: str) -> None:
     from fedchain.federation.publisher import run_publisher
     from fedchain.federation.settings import PublisherSettings
-    from fedchain.identity.credentials import Credentials
+    from fedchain.identity.credentials import Reread
 
-    _until_stopped(run_publisher(PublisherSettings.model_validate_json(settings), Credentials.read(CREDENTIALS)))
+    until_stopped(run_publisher(PublisherSettings.model_validate_json(settings), Reread.mounted(CREDENTIALS)))
 
 
 @serve.command()
@@ -85,7 +87,7 @@ def operator(settings: str) -> None:
     from fedchain.controllers.operator import run_operator
     from fedchain.controllers.settings import OperatorSettings
 
-    _until_stopped(run_operator(OperatorSettings.model_validate_json(settings)))
+    until_stopped(run_operator(OperatorSettings.model_validate_json(settings)))
 
 
 @serve.command()

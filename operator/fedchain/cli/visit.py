@@ -4,8 +4,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fedchain.api.consortium import ConsortiumSpec
-from fedchain.api.hospital import HospitalSpec
+from fedchain.api.workload import Workload
 from fedchain.cli.kubectl import Kubectl
 from fedchain.controllers import names, pods
 from fedchain.controllers.settings import OperatorSettings
@@ -31,7 +30,7 @@ def operator_settings(kubectl: Kubectl, image: str | None) -> OperatorSettings:
 def visiting(
     kubectl: Kubectl,
     mount: pods.Mount,
-    owner: HospitalSpec | ConsortiumSpec,
+    owner: Workload,
     labels: dict[str, str],
     settings: OperatorSettings,
     image: str,

@@ -65,7 +65,11 @@ class Channels:
 
     def update(self, snapshot: Snapshot) -> None:
         consortia = snapshot.resources.consortia
-        networks = {name: found for name, each in consortia.items() if (found := fabric.network_of(each, snapshot))}
+        networks = {
+            name: found
+            for name, each in consortia.items()
+            if not each.spec.suspend and (found := fabric.network_of(each, snapshot))
+        }
         for name, (keeper, running) in list(self._keepers.items()):
             if running.done() or networks.get(name) != keeper.network:
                 self._keepers.pop(name)[1].cancel()

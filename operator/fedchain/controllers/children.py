@@ -49,6 +49,22 @@ def _service(pod: Pod, owner: Resource, **more: Any) -> Object:
     return _object("v1", "Service", pod.name, owner, pod.all_labels, spec=spec)
 
 
+def endpoint(name: str, target: str, owner: Resource, annotations: dict[str, str], port: Object, **spec: Any) -> Object:
+    """One port of a workload. It has no component, so nothing takes it for something to scrape."""
+    spec |= {"selector": {names.WORKLOAD: target}, "ports": [port], "ipFamilyPolicy": "PreferDualStack"}
+    made = _object("v1", "Service", name, owner, {}, spec=spec)
+    made["metadata"]["annotations"] = annotations
+    return made
+
+
+def network_policy(name: str, owner: Resource, spec: Object) -> Object:
+    return _object("networking.k8s.io/v1", "NetworkPolicy", name, owner, {}, spec=spec)
+
+
+def stopped(child: Object) -> Object:
+    return child | {"spec": child["spec"] | {"replicas": 0}} if "replicas" in child.get("spec", ()) else child
+
+
 def server(pod: Pod, owner: Resource) -> list[Object]:
     """A Service and the one Pod behind it."""
     selector = {"matchLabels": {names.WORKLOAD: pod.name}}

@@ -13,7 +13,7 @@ from fedchain.controllers.pods import Object
 
 _MANAGER = "fedchain"
 _SECONDS = 30
-_PLURALS = {name: kind.plural for name, kind in KINDS.items()}
+_PLURALS = {name: kind.plural for name, kind in KINDS.items()} | {"NetworkPolicy": "networkpolicies"}
 
 
 class Rejected(Exception):

@@ -3,7 +3,8 @@
 from pathlib import Path
 
 from fedchain.api.consortium import Consortium
-from fedchain.controllers import children, fabric, ipfs, names, pods
+from fedchain.api.workload import StoringWorkload
+from fedchain.controllers import children, fabric, ipfs, isolation, names, pods
 from fedchain.controllers.diagnosis import own_claim_cause, refusal, retention, workload_cause
 from fedchain.controllers.plan import Finding, Plan, as_before, good, pending, problem, worst
 from fedchain.controllers.pods import Object
@@ -15,6 +16,16 @@ from fedchain.identity.credentials import Role
 from fedchain.ledger.fabric.settings import FabricSettings
 from fedchain.metrics import METRICS_PORT
 from fedchain.store.settings import IpfsSettings
+
+
+def claims(consortium: Consortium) -> dict[str, StoringWorkload]:
+    """With the settings of the Pods that use each."""
+    spec = consortium.spec
+    return {
+        **dict.fromkeys(_own_claims(consortium), spec),
+        **fabric.claims(consortium),
+        **dict.fromkeys(ipfs.claims(consortium), spec.store),
+    }
 
 
 def _own_claims(consortium: Consortium) -> list[str]:
@@ -35,8 +46,14 @@ def authority_cause(snapshot: Snapshot, consortium: str) -> Finding | None:
     return refusal(snapshot, ("Secret", name)) or pending("Starting", f"the certificate authority {name} is being made")
 
 
+def suspended(consortium: str) -> Finding:
+    return problem("ConsortiumSuspended", f"the Consortium {consortium} has spec.suspend: true")
+
+
 def coordinator_cause(snapshot: Snapshot, consortium: str) -> Finding | None:
     name = names.child("coordinator", consortium)
+    if snapshot.is_suspended(consortium):
+        return suspended(consortium)
     if cause := authority_cause(snapshot, consortium) or workload_cause(snapshot, "Deployment", name):
         return cause
     silence = snapshot.silence.get(consortium)
@@ -45,6 +62,8 @@ def coordinator_cause(snapshot: Snapshot, consortium: str) -> Finding | None:
 
 def records_cause(snapshot: Snapshot, consortium: Consortium) -> Finding | None:
     """What is wrong with the ledger's or the store's nodes. Training may well go on meanwhile."""
+    if consortium.spec.suspend:
+        return suspended(consortium.name)
     causes = [own_claim_cause(snapshot, claim) for claim in _own_claims(consortium)]
     if consortium.spec.ledger.is_managed:
         channel = (
@@ -61,14 +80,14 @@ def records_cause(snapshot: Snapshot, consortium: Consortium) -> Finding | None:
 def plan(consortium: Consortium, snapshot: Snapshot) -> Plan:
     spec, root = consortium.spec, names.child("authority", consortium.name)
     ready = worst(records_cause(snapshot, consortium), coordinator_cause(snapshot, consortium.name))
-    claims = [*_own_claims(consortium), *fabric.claims(consortium), *ipfs.claims(consortium)]
     result = Plan(
         {
             "Ready": ready or good("Ready", "the coordinator, the ledger and the store are running"),
-            "DataRetained": retention(snapshot, claims, "the ledger and the models"),
+            "DataRetained": retention(snapshot, claims(consortium), "the ledger and the models"),
         },
         [children.claim(claim, spec.storage) for claim in _own_claims(consortium)],
     )
+    isolation.add_to(result, isolation.of_consortium(consortium, snapshot.settings), consortium, snapshot)
     if spec.ledger.is_managed:
         result.children += fabric.network_children(consortium, snapshot)
     if spec.store.is_managed:
@@ -79,14 +98,18 @@ def plan(consortium: Consortium, snapshot: Snapshot) -> Plan:
     else:
         # Like the ledger that it vouches for, the authority has no owner.
         result.children.append(children.secret(root, None, Authority.create(consortium.name).root.files()))
+    if spec.suspend:
+        result.children = list(map(children.stopped, result.children))
     return result
 
 
 def _coordinator(consortium: Consortium, authority: Authority, snapshot: Snapshot) -> list[Object]:
     spec, name = consortium.spec, names.child("coordinator", consortium.name)
-    credentials, secret = snapshot.issue(name, consortium, authority, Role.COORDINATOR, serves=True)
-    made = [secret, snapshot.issue(names.child("publisher", consortium.name), consortium, authority, Role.PUBLISHER)[1]]
-    reads = [credentials.certificate]
+    made = [
+        snapshot.issue(name, consortium, authority, Role.COORDINATOR, names.host(name, snapshot.namespace)),
+        snapshot.issue(names.child("publisher", consortium.name), consortium, authority, Role.PUBLISHER),
+    ]
+    reads = [authority.root.certificate]
     mounts = [
         pods.secret_mount(name, CREDENTIALS),
         pods.secret_mount(names.child("authority", consortium.name), AUTHORITY),
@@ -109,7 +132,12 @@ def _coordinator(consortium: Consortium, authority: Authority, snapshot: Snapsho
             return made
         store, mounts, reads = to_ipfs[0], mounts + to_ipfs[1], [*reads, to_ipfs[2]]
     settings = CoordinatorSettings(
-        listen=f"[::]:{PORT}", audit=f":{AUDIT_PORT}", metrics=f"0.0.0.0:{METRICS_PORT}", ledger=ledger, store=store
+        listen=f"[::]:{PORT}",
+        audit=f":{AUDIT_PORT}",
+        metrics=f"0.0.0.0:{METRICS_PORT}",
+        ledger=ledger,
+        store=store,
+        certificate_seconds=spec.certificate_seconds,
     )
     pod = pods.part(
         name,

@@ -1,6 +1,6 @@
 """Why a claim, Pod, Deployment or Job is not working, in words that say what to fix."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from fedchain.controllers.plan import Finding, good, pending, problem, worst
@@ -13,7 +13,7 @@ _PULL_REASONS = ("ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrIma
 _PATIENCE = timedelta(seconds=15)
 
 
-def _is_old(snapshot: Snapshot, found: Object) -> bool:
+def is_old(snapshot: Snapshot, found: Object) -> bool:
     return snapshot.now - datetime.fromisoformat(found["metadata"]["creationTimestamp"]) > _PATIENCE
 
 
@@ -55,12 +55,12 @@ def data_claim_cause(snapshot: Snapshot, name: str) -> Finding | None:
     if storage_class and storage_class.get("volumeBindingMode") == "WaitForFirstConsumer":
         return None
     if storage_class:
-        return (problem if _is_old(snapshot, claim) else pending)("ClaimUnbound", f"the claim {name} is not bound yet")
+        return (problem if is_old(snapshot, claim) else pending)("ClaimUnbound", f"the claim {name} is not bound yet")
     cause = f"there is no StorageClass {wanted}" if wanted else "it has no StorageClass, and no volume matches it"
     return problem("ClaimUnbound", f"the claim {name} is not bound: {cause}")
 
 
-def retention(snapshot: Snapshot, claims: Sequence[str], contents: str) -> Finding:
+def retention(snapshot: Snapshot, claims: Iterable[str], contents: str) -> Finding:
     doomed = []
     for name in claims:
         claim = snapshot.get("PersistentVolumeClaim", name) or {"spec": {}}
@@ -98,9 +98,9 @@ def _pod_cause(snapshot: Snapshot, pod: Object) -> Finding | None:
     if status.get("phase") == "Succeeded" or condition_of(pod, "Ready"):
         return None
     unbound = [claim for claim in claims if not _is_bound(snapshot.get("PersistentVolumeClaim", claim))]
-    if unbound and _is_old(snapshot, pod):
+    if unbound and is_old(snapshot, pod):
         return problem("ClaimUnbound", f"the claim {unbound[0]} is not bound yet; its events say why")
-    advice = f"; kubectl describe pod {name} says why that takes long" if _is_old(snapshot, pod) else ""
+    advice = f"; kubectl describe pod {name} says why that takes long" if is_old(snapshot, pod) else ""
     return pending("Starting", f"the Pod {name} is starting{advice}")
 
 
@@ -119,7 +119,7 @@ def workload_cause(snapshot: Snapshot, kind: str, name: str) -> Finding | None:
         and kind == "Job"
         and not found.get("status", {}).get("failed")
         and not condition_of(found, "Suspended", "False")
-        and _is_old(snapshot, found)
+        and is_old(snapshot, found)
     ):
         return problem("PodRefused", f"the Job {name} has no Pod; kubectl describe job {name} says why")
     return pending("Starting", f"the {kind} {name} has no Pod yet")

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 from fedchain.api.consortium import Consortium
 from fedchain.api.resource import Resource
-from fedchain.api.workload import Storage, Workload
+from fedchain.api.workload import StoringWorkload
 from fedchain.controllers import children, names, pods
 from fedchain.controllers.diagnosis import own_claim_cause, refusal, workload_cause
 from fedchain.controllers.plan import Finding, pending, problem, worst
@@ -30,16 +30,18 @@ class _Site:
     keys: str
     """The Secret that holds them. It has no owner, because the channel's configuration pins these keys."""
     nodes: list[str]
-    workload: Workload
-    storage: Storage
+    workload: StoringWorkload
+    consortium: str
 
     def places(self, namespace: str) -> list[Place]:
         ports = _ORDERER_PORTS if self.msp == ORDERER_MSP else _PEER_PORTS
-        return [Place(names.host(node, namespace), *ports) for node in self.nodes]
+        return [Place(node, *ports, names.host("", namespace)) for node in self.nodes]
 
     def organisation(self, snapshot: Snapshot) -> Organisation | None:
         try:
-            return Organisation.from_files(self.msp, self.places(snapshot.namespace), snapshot.files(self.keys))
+            return Organisation.from_files(
+                self.msp, self.places(snapshot.namespace), snapshot.files(self.keys), snapshot.lifetime(self.consortium)
+            )
         except KeyError:
             return None
 
@@ -52,22 +54,27 @@ def _sites(consortium: Consortium) -> list[_Site]:
     name, ledger = consortium.name, consortium.spec.ledger
     orderers = [names.child("orderer", name, str(number)) for number in range(ledger.orderers)]
     return [
-        _Site(ORDERER_MSP, names.child("orderers", name), orderers, ledger, ledger.storage),
+        _Site(ORDERER_MSP, names.child("orderers", name), orderers, ledger, name),
         *(
             _Site(
                 each.name,
                 names.child("msp", name, each.name),
                 [names.child("peer", name, each.name)],
                 each,
-                each.storage,
+                name,
             )
             for each in consortium.spec.organisations
         ),
     ]
 
 
-def claims(consortium: Consortium) -> list[str]:
-    return [node for site in _sites(consortium) for node in site.nodes] if consortium.spec.ledger.is_managed else []
+def key_secrets(consortium: Consortium) -> list[str]:
+    return [site.keys for site in _sites(consortium)] if consortium.spec.ledger.is_managed else []
+
+
+def claims(consortium: Consortium) -> dict[str, StoringWorkload]:
+    sites = _sites(consortium) if consortium.spec.ledger.is_managed else []
+    return {node: site.workload for site in sites for node in site.nodes}
 
 
 def _keys_cause(consortium: Consortium, snapshot: Snapshot) -> Finding | None:
@@ -131,7 +138,10 @@ def _node_children(consortium: Consortium, site: _Site, organisation: Organisati
     made, settings, is_orderer = [], snapshot.settings, site.msp == ORDERER_MSP
     watched = {"metrics": METRICS_PORT} if settings.fabric_metrics else {}
     host = replace(_HOST, metrics_port=watched.get("metrics"))
-    for name, node in zip(site.nodes, organisation.nodes, strict=True):
+    everyone = list(claims(consortium))
+    for name, pinned in zip(site.nodes, organisation.nodes, strict=True):
+        running = snapshot.files(name).get(pods.secret_key(nodes.CERTIFICATE))
+        node = organisation.renewed(pinned, running, everyone.index(name) / len(everyone))
         files = (nodes.orderer_files if is_orderer else nodes.peer_files)(organisation, node, host)
         package = Package.on_loopback(node.place.second_port)
         pod = pods.Pod(
@@ -153,7 +163,7 @@ def _node_children(consortium: Consortium, site: _Site, organisation: Organisati
             sidecar=None if is_orderer else ("chaincode", ["fedchain", "chaincode", "serve", package.address]),
         )
         made += [
-            children.claim(name, site.storage),
+            children.claim(name, site.workload.storage),
             children.secret(name, consortium, files),
             *children.server(pod, consortium),
         ]
@@ -191,7 +201,7 @@ def access(
             if kept and network.host.authority.stands_behind(kept)
             else network.client(role, owner.name)
         )
-        made, reads = [children.secret(secret, owner, identity.files())], [identity.certificate, identity.authority]
+        made, reads = [children.secret(secret, owner, identity.files())], [identity.authority]
     else:
         return None
     settings = FabricSettings.model_validate(where | {"consortium": consortium.name, "identity": names.LEDGER_IDENTITY})

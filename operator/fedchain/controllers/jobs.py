@@ -7,7 +7,7 @@ from fedchain.controllers.pods import Object
 from fedchain.controllers.snapshot import Snapshot
 from fedchain.federation.parts import CREDENTIALS, hospital_folder
 from fedchain.federation.settings import HospitalSettings, PublisherSettings
-from fedchain.identity.credentials import Credentials
+from fedchain.identity.credentials import Credentials, Identity
 
 
 def training_name(task: TrainingTask, hospital: HospitalClient) -> str:
@@ -31,7 +31,7 @@ def _issued(snapshot: Snapshot, task: TrainingTask, secret: str) -> Credentials 
 def training_job(task: TrainingTask, hospital: HospitalClient, snapshot: Snapshot) -> Object | None:
     ticket, edge = names.child("ticket", hospital.name), names.child("edge", hospital.spec.zone)
     credentials = _issued(snapshot, task, ticket)
-    if not credentials or hospital.spec.zone not in snapshot.resources.meczones:
+    if not credentials or hospital.spec.remote or hospital.spec.zone not in snapshot.resources.meczones:
         return None
     dataset = task.dataset_at(hospital)
     claim = names.dataset_claim(hospital.name, dataset)
@@ -54,10 +54,10 @@ def training_job(task: TrainingTask, hospital: HospitalClient, snapshot: Snapsho
         ],
         hospital.spec,
         snapshot.settings,
-        [credentials.certificate],
+        [credentials.authority, Identity.of(credentials.certificate).membership.encode()],
         labels={names.TASK: task.name, names.HOSPITAL: hospital.name},
     )
-    return children.job(pod, task, task.spec.suspend)
+    return children.job(pod, task, task.spec.suspend or snapshot.is_suspended(task.spec.consortium))
 
 
 def evaluation_job(task: TrainingTask, snapshot: Snapshot) -> Object | None:
@@ -85,7 +85,7 @@ def evaluation_job(task: TrainingTask, snapshot: Snapshot) -> Object | None:
         ],
         snapshot.resources.consortia[task.spec.consortium].spec,
         snapshot.settings,
-        [credentials.certificate],
+        [credentials.authority],
         labels={names.TASK: task.name},
     )
-    return children.job(pod, task, task.spec.suspend)
+    return children.job(pod, task, task.spec.suspend or snapshot.is_suspended(task.spec.consortium))

@@ -3,13 +3,13 @@
 import asyncio
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from fedchain.controllers import names
 from fedchain.controllers.snapshot import Snapshot
 from fedchain.controllers.task import is_over
 from fedchain.federation.director import Director
-from fedchain.federation.messages import Declaration, DeclaredTask, TaskProgress
+from fedchain.federation.messages import Declaration, DeclaredTask, Seat, TaskProgress
 from fedchain.identity.authority import Authority
 from fedchain.identity.credentials import Credentials, Role
 
@@ -19,12 +19,10 @@ _SILENCE_SECONDS = 20
 
 def declaration_of(consortium: str, snapshot: Snapshot) -> Declaration:
     resources = snapshot.resources
+    members = [each for each in resources.hospitalclients.values() if resources.consortium_of(each) == consortium]
     return Declaration(
-        zones={
-            name: each.spec.zone
-            for name, each in resources.hospitalclients.items()
-            if resources.consortium_of(each) == consortium
-        },
+        zones={each.name: each.spec.zone for each in members},
+        seats={each.name: Seat(membership=each.membership, is_remote=bool(each.spec.remote)) for each in members},
         tasks={
             task.metadata.uid: DeclaredTask(
                 name=name, spec=task.spec, hospitals=sorted(each.name for each in resources.selected(task))
@@ -39,8 +37,11 @@ def declaration_of(consortium: str, snapshot: Snapshot) -> Declaration:
 class _Link:
     director: Director
     credentials: Credentials
-    running: asyncio.Task[None]
     heard_at: float
+    running: asyncio.Task[None] = field(init=False)
+
+    def now(self) -> Credentials:
+        return self.credentials
 
 
 class Links:
@@ -50,10 +51,17 @@ class Links:
 
     def update(self, snapshot: Snapshot) -> None:
         """Tell each coordinator what should be, and put what they have said into the snapshot."""
-        authorities = {name: found for name in snapshot.resources.consortia if (found := snapshot.authority(name))}
+        awake = (name for name in snapshot.resources.consortia if not snapshot.is_suspended(name))
+        authorities = {name: found for name in awake if (found := snapshot.authority(name))}
         for name, link in list(self._links.items()):
-            if link.running.done() or name not in authorities or not authorities[name].stands_behind(link.credentials):
+            if (
+                link.running.done()
+                or name not in authorities
+                or authorities[name].root.certificate != link.credentials.authority
+            ):
                 self._links.pop(name).running.cancel()
+            elif not authorities[name].stands_behind(link.credentials):
+                link.credentials = authorities[name].issue(Role.OPERATOR, "operator")
         for name, authority in authorities.items():
             declaration = declaration_of(name, snapshot)
             if name in self._links:
@@ -66,11 +74,15 @@ class Links:
             progress |= link.director.progress
             snapshot.budgets |= link.director.budgets
             if not link.director.trouble:
+                snapshot.contacts |= link.director.contacts
                 link.heard_at = time.monotonic()
             elif time.monotonic() - link.heard_at > _SILENCE_SECONDS:
                 snapshot.silence[name] = f"the operator cannot reach the coordinator of {name}; its log says why"
         snapshot.progress = progress
 
     def _open(self, address: str, authority: Authority, declaration: Declaration) -> _Link:
-        director, credentials = Director(declaration, self._on_change), authority.issue(Role.OPERATOR, "operator")
-        return _Link(director, credentials, asyncio.create_task(director.run(address, credentials)), time.monotonic())
+        link = _Link(
+            Director(declaration, self._on_change), authority.issue(Role.OPERATOR, "operator"), time.monotonic()
+        )
+        link.running = asyncio.create_task(link.director.run(address, link))
+        return link

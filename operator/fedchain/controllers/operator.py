@@ -27,6 +27,7 @@ _CHILDREN = [
     ("apps", "v1", "deployments"),
     ("apps", "v1", "statefulsets"),
     ("batch", "v1", "jobs"),
+    ("networking.k8s.io", "v1", "networkpolicies"),
 ]
 # Not only our own: users' claims hold the data.
 _STORAGE = [

@@ -3,19 +3,19 @@
 import base64
 from collections import defaultdict
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from functools import cached_property
 
-from fedchain.api.hospital import Balance
+from fedchain.api.hospital import Balance, HospitalClient
 from fedchain.api.resource import Resource
 from fedchain.api.resources import Resources
 from fedchain.controllers import children, names
 from fedchain.controllers.plan import Finding
 from fedchain.controllers.pods import Object
 from fedchain.controllers.settings import OperatorSettings
-from fedchain.federation.messages import TaskProgress
+from fedchain.federation.messages import Contact, TaskProgress
 from fedchain.identity.authority import Authority
-from fedchain.identity.credentials import Credentials, Role
+from fedchain.identity.credentials import Credentials, Identity, Role
 
 Key = tuple[str, str]
 
@@ -36,6 +36,8 @@ class Snapshot:
     """By task UID."""
     budgets: dict[str, list[Balance]] = field(default_factory=dict)
     """By hospital."""
+    contacts: dict[str, Contact | None] = field(default_factory=dict)
+    """By remote hospital, where its coordinator has said. None for one that has not joined."""
     silence: dict[str, str] = field(default_factory=dict)
     """Why a consortium's coordinator has not been heard for some time."""
     channels: dict[str, Finding] = field(default_factory=dict)
@@ -75,17 +77,25 @@ class Snapshot:
             else None
         )
 
+    def lifetime(self, consortium: str) -> timedelta:
+        return timedelta(seconds=self.resources.consortia[consortium].spec.certificate_seconds)
+
     def authority(self, consortium: str) -> Authority | None:
         root = (
             self.credentials(names.child("authority", consortium)) if consortium in self.resources.consortia else None
         )
-        return Authority(root) if root else None
+        return Authority(root, self.lifetime(consortium)) if root else None
 
-    def issue(
-        self, name: str, owner: Resource, authority: Authority, role: Role, serves: bool = False
-    ) -> tuple[Credentials, Object]:
-        """The credentials in a Secret, renewed when they are missing, old or another authority's."""
-        credentials = self.credentials(name)
-        if not credentials or not authority.stands_behind(credentials):
-            credentials = authority.issue(role, owner.name, names.host(name, self.namespace) if serves else "")
-        return credentials, children.secret(name, owner, credentials.files())
+    def is_suspended(self, consortium: str | None) -> bool:
+        return bool((found := self.resources.consortia.get(consortium or "")) and found.spec.suspend)
+
+    def issue(self, name: str, owner: Resource, authority: Authority, role: Role, *hosts: str) -> Object:
+        """A Secret of credentials, which are renewed when they are missing, old or not what they should be."""
+        credentials, membership = self.credentials(name), owner.membership if isinstance(owner, HospitalClient) else ""
+        if not (
+            credentials
+            and authority.stands_behind(credentials, *hosts)
+            and Identity.of(credentials.certificate).membership == membership
+        ):
+            credentials = authority.issue(role, owner.name, *hosts, membership=membership)
+        return children.secret(name, owner, credentials.files())

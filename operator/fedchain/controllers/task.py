@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from fedchain.api.hospital import HospitalClient
 from fedchain.api.task import ENDINGS, TaskStatus, TrainingTask
 from fedchain.controllers import jobs
-from fedchain.controllers.consortium import coordinator_cause, records_cause
+from fedchain.controllers.consortium import coordinator_cause, records_cause, suspended
 from fedchain.controllers.diagnosis import condition_of, data_claim_cause, workload_cause
 from fedchain.controllers.hospital import hospital_cause
 from fedchain.controllers.plan import Finding, Plan, as_before, good, pending, problem, worst
@@ -46,7 +46,7 @@ def plan(task: TrainingTask, snapshot: Snapshot) -> Plan:
 
     hospitals = snapshot.resources.selected(task)
     made = [jobs.training_job(task, hospital, snapshot) for hospital in hospitals]
-    wanted = {jobs.training_name(task, hospital) for hospital in hospitals}
+    wanted = {jobs.training_name(task, hospital) for hospital in hospitals if not hospital.spec.remote}
     if task.spec.publications():
         made.append(None if started else jobs.evaluation_job(task, snapshot))
         wanted.add(jobs.evaluation_name(task))
@@ -54,6 +54,8 @@ def plan(task: TrainingTask, snapshot: Snapshot) -> Plan:
 
     if task.spec.suspend:
         findings = {"Progressing": pending("Suspended", "spec.suspend is true")}
+    elif snapshot.is_suspended(task.spec.consortium):
+        findings = {"Progressing": suspended(task.spec.consortium)}
     else:
         findings = _findings(task, hospitals, progress, started, snapshot)
     return Plan(findings, list(filter(None, made)), unwanted, fields)
@@ -108,7 +110,7 @@ def _findings(
         )
     )
     warned = Finding("True", "TooFewPatients", progress.warnings, True) if progress and progress.warnings else None
-    members = worst(nobody, obstacle, declined, silent) or warned or good("Ready", "every hospital's Pod is running")
+    members = worst(nobody, obstacle, declined, silent) or warned or good("Ready", "every hospital is running")
 
     reported = _reported(task, progress)
     hub = coordinator_cause(snapshot, task.spec.consortium)
@@ -142,10 +144,11 @@ def _reported(task: TrainingTask, progress: TaskProgress | None) -> Finding | No
 
 def _member_cause(task: TrainingTask, hospital: HospitalClient, snapshot: Snapshot) -> Finding | None:
     zone = snapshot.resources.meczones.get(hospital.spec.zone)
+    is_here = not hospital.spec.remote
     return worst(
-        hospital_cause(snapshot, hospital, [task.dataset_at(hospital)]),
+        hospital_cause(snapshot, hospital, [task.dataset_at(hospital)] if is_here else []),
         edge_cause(snapshot, zone) if zone else None,
-        workload_cause(snapshot, "Job", jobs.training_name(task, hospital)),
+        workload_cause(snapshot, "Job", jobs.training_name(task, hospital)) if is_here else None,
     )
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from datetime import datetime
 from functools import lru_cache
 
 from cryptography import x509
@@ -28,6 +29,12 @@ def _expiries(snapshot: Snapshot) -> Iterator[Sample]:
         for ends in filter(None, (_expiry(each) for each in files.values() if each.startswith(b"-----BEGIN CERT"))):
             holder = name.removeprefix("fedchain-").split("-")[0]
             soonest[holder] = min(ends, soonest.get(holder, ends))
+    if remote := [
+        each.status.certified_until
+        for each in snapshot.resources.hospitalclients.values()
+        if each.status and each.status.certified_until
+    ]:
+        soonest["remote"] = datetime.fromisoformat(min(remote)).timestamp()
     return (({"namespace": snapshot.namespace, "holder": holder}, ends) for holder, ends in soonest.items())
 
 

@@ -44,14 +44,17 @@ class Changes:
             await upcoming.wait()
 
 
-async def together(*endless: Coroutine[Any, Any, None]) -> None:
-    """Until one fails, with that one's own error."""
-    running = [asyncio.create_task(each) for each in endless]
+async def together(*work: Coroutine[Any, Any, None]) -> None:
+    """Until one ends or fails, with that one's own error."""
+    running = [asyncio.create_task(each) for each in work]
     try:
-        await asyncio.gather(*running)
+        done, _ = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+        for each in done:
+            each.result()
     finally:
         for each in running:
             each.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
 
 
 async def newest(values: AsyncIterator[T]) -> AsyncGenerator[T]:

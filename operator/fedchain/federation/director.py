@@ -6,9 +6,9 @@ from collections.abc import Callable
 from fedchain.api.hospital import Balance
 from fedchain.federation import protocol
 from fedchain.federation.changes import Changes, together
-from fedchain.federation.messages import Declaration, Nothing, TaskProgress
+from fedchain.federation.messages import Contact, Declaration, Nothing, TaskProgress
 from fedchain.federation.transport import Client, persist
-from fedchain.identity.credentials import Credentials
+from fedchain.identity.credentials import Holder
 
 log = logging.getLogger(__name__)
 
@@ -17,6 +17,7 @@ class Director:
     def __init__(self, declaration: Declaration, on_change: Callable[[], None]) -> None:
         self.progress: dict[str, TaskProgress] = {}
         self.budgets: dict[str, list[Balance]] = {}
+        self.contacts: dict[str, Contact | None] = {}
         self.trouble: str | None = None
         """Why the coordinator cannot be heard."""
         self._declaration = declaration
@@ -27,7 +28,7 @@ class Director:
         self._declaration = declaration
         self._changes.notify()
 
-    async def run(self, address: str, credentials: Credentials) -> None:
+    async def run(self, address: str, credentials: Holder) -> None:
         async with Client(address, credentials) as coordinator:
             await persist(lambda: self._converse(coordinator), lambda trouble: self._learn({}, trouble))
 
@@ -42,12 +43,12 @@ class Director:
             async for progress in coordinator.follow(protocol.WATCH, Nothing()):
                 self._learn(progress.tasks, None)
 
-        async def watch_budgets() -> None:
-            async for statements in coordinator.follow(protocol.WATCH_BUDGETS, Nothing()):
-                self.budgets = statements.budgets
+        async def watch_hospitals() -> None:
+            async for statements in coordinator.follow(protocol.WATCH_HOSPITALS, Nothing()):
+                self.budgets, self.contacts = statements.budgets, statements.contacts
                 self._on_change()
 
-        await together(declare(), watch(), watch_budgets())
+        await together(declare(), watch(), watch_hospitals())
 
     def _learn(self, progress: dict[str, TaskProgress], trouble: str | None) -> None:
         if trouble:

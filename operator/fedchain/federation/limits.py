@@ -29,7 +29,7 @@ class Quota:
 
     @contextmanager
     def call(self, caller: Identity) -> Iterator[None]:
-        if caller.role not in (Role.HOSPITAL, Role.APPLICANT):
+        if caller.role not in (Role.HOSPITAL, Role.APPLICANT, Role.INVITEE):
             yield
             return
         name, second = caller.name, int(time.monotonic())

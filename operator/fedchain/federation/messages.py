@@ -47,11 +47,24 @@ class DeclaredTask(Model):
     hospitals: list[Identifier]
 
 
+class Seat(Model):
+    """A hospital's place in the consortium."""
+
+    membership: str = ""
+    is_remote: bool = False
+    key: Hex | None = None
+    """Of a remote one that has joined."""
+    tasks: dict[Identifier, Identifier] = Field(default_factory=dict)
+    """The dataset that each task asks a remote one for, by UID."""
+
+
 class Declaration(Model):
     """A consortium as its resources describe it."""
 
     zones: dict[Identifier, Identifier] = Field(default_factory=dict)
     """Each hospital's zone."""
+    seats: dict[Identifier, Seat] = Field(default_factory=dict)
+    """Where they differ from the default."""
     tasks: dict[Identifier, DeclaredTask] = Field(default_factory=dict)
     """By UID."""
 
@@ -310,7 +323,7 @@ class ZoneTask(Model):
 
 
 class ZoneView(Model):
-    hospitals: frozenset[Identifier]
+    hospitals: dict[Identifier, Seat]
     tasks: dict[Identifier, ZoneTask]
 
 
@@ -340,8 +353,17 @@ class Presence(Model):
     trouble: Reason = ""
 
 
+class Contact(Model):
+    """What an edge has heard of a remote hospital."""
+
+    connected: bool = False
+    release: Annotated[str, Field(max_length=32)] | None = None
+    certified_until: float | None = None
+
+
 class Attendance(Model):
     tasks: dict[Identifier, Presence]
+    contacts: dict[Identifier, Contact] = Field(default_factory=dict)
 
 
 class AboutHospital(Model):
@@ -358,11 +380,20 @@ class Statement(AboutHospital):
 
 class Statements(Model):
     budgets: dict[Identifier, list[Balance]]
+    contacts: dict[Identifier, Contact | None]
+    """Of every remote hospital; None until it has joined."""
 
 
 class Application(Model):
     hospital: Identifier
     public_key: Hex
+
+
+class Petition(Application):
+    """An application, with what the edge found in the caller's certificate."""
+
+    membership: str
+    invitation: Hex | None
 
 
 class Certificate(Model):

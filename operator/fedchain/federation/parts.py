@@ -18,18 +18,26 @@ SETTINGS_VARIABLE = "FEDCHAIN_SETTINGS"
 CREDENTIALS = Path("/fedchain/credentials")
 AUTHORITY = Path("/fedchain/authority")
 
-Part = Literal["coordinator", "edge", "hospital"]
+Part = Literal["coordinator", "edge", "hospital", "premises"]
 
 ENTRY_POINTS: dict[Part, tuple[str, str]] = {
     "coordinator": ("fedchain.federation.coordinator.server", "run_coordinator"),
     "edge": ("fedchain.federation.edge.server", "run_edge"),
     "hospital": ("fedchain.federation.hospital.client", "run_hospital"),
+    "premises": ("fedchain.premises.task", "run_task"),
 }
 
 
 def hospital_folder(state: Path, hospital: str) -> Path:
     """Its own, which it can close to others whatever the volume's mode."""
     return state / "hospitals" / hospital
+
+
+def log_as(prefix: str = "") -> None:
+    import logging
+
+    logging.disable(logging.NOTSET)
+    logging.basicConfig(level=logging.INFO, format=f"%(asctime)s %(levelname)s {prefix}%(message)s", force=True)
 
 
 def tune_process() -> None:

@@ -8,10 +8,10 @@ from fedchain_chaincode.records import SignedClosing, SignedHandover
 # Served by the coordinator.
 DECLARE = Method("Declare", m.Declaration, m.Nothing, (Role.OPERATOR,))
 WATCH = Method("Watch", m.Nothing, m.Progress, (Role.OPERATOR, Role.PUBLISHER))
-WATCH_BUDGETS = Method("WatchBudgets", m.Nothing, m.Statements, (Role.OPERATOR,))
+WATCH_HOSPITALS = Method("WatchHospitals", m.Nothing, m.Statements, (Role.OPERATOR,))
 PUBLISH = Method("Publish", m.Publication, m.Nothing, (Role.PUBLISHER,))
 FOLLOW_ZONE = Method("FollowZone", m.Nothing, m.ZoneView, (Role.EDGE,))
-CERTIFY = Method("Certify", m.Application, m.Certificate, (Role.EDGE,))
+CERTIFY = Method("Certify", m.Petition, m.Certificate, (Role.EDGE,))
 RELAY = Method("Relay", m.Heard, m.Nothing, (Role.EDGE,))
 LOAD = Method("Load", m.Content, m.Nothing, (Role.EDGE,))
 INVOKE = Method("Invoke", m.Invocation, m.Returned, (Role.EDGE,))
@@ -24,7 +24,8 @@ RELAY_CLOSING = Method("RelayClosing", SignedClosing, m.Nothing, (Role.EDGE,))
 RELAY_CHECKPOINT = Method("RelayCheckpoint", m.SealedCheckpoint, m.Nothing, (Role.EDGE,))
 
 # Served by an edge.
-ENROL = Method("Enrol", m.Application, m.Certificate, (Role.APPLICANT,))
+ENROL = Method("Enrol", m.Application, m.Certificate, (Role.APPLICANT, Role.INVITEE, Role.HOSPITAL))
+FOLLOW_SEAT = Method("FollowSeat", m.Nothing, m.Seat, (Role.HOSPITAL,))
 FOLLOW_TASK = Method("FollowTask", m.About, m.HospitalView, (Role.HOSPITAL,))
 REPORT = Method("Report", m.Report, m.Nothing, (Role.HOSPITAL,))
 GET_SPENDINGS = Method("GetSpendings", m.Nothing, m.Spendings, (Role.HOSPITAL,))

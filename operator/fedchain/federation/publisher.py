@@ -10,13 +10,13 @@ from fedchain.federation import protocol
 from fedchain.federation.messages import MAX_EVALUATION_BYTES, Nothing, Publication, Wanted
 from fedchain.federation.settings import PublisherSettings
 from fedchain.federation.transport import Client, persist
-from fedchain.identity.credentials import Credentials
+from fedchain.identity.credentials import Holder
 
 _REREAD_SECONDS = 3
 _WEIGHTS = "model.safetensors"
 
 
-async def run_publisher(settings: PublisherSettings, credentials: Credentials) -> None:
+async def run_publisher(settings: PublisherSettings, credentials: Holder) -> None:
     """Returns when the task has started. Until then the coordinator may restart, or the data be put right."""
 
     async def attempt() -> bool:

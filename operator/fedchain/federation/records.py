@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing
 from dataclasses import dataclass
 from pathlib import Path
 
-from fedchain.identity.credentials import Credentials
+from fedchain.identity.credentials import Reread
 from fedchain.ledger.base import Ledger
 from fedchain.ledger.embedded import Database, EmbeddedLedger
 from fedchain.ledger.fabric.settings import FabricSettings
@@ -31,7 +31,7 @@ async def open_fabric(settings: FabricSettings) -> AsyncIterator[Ledger]:
     # Fabric's and IPFS's libraries are imported only where they are used: a run on one machine needs neither.
     from fedchain.ledger.fabric.gateway import FabricLedger
 
-    async with FabricLedger(settings, Credentials.read(settings.identity)) as ledger:
+    async with FabricLedger(settings, Reread.mounted(settings.identity)) as ledger:
         yield ledger
 
 

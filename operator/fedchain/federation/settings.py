@@ -4,6 +4,7 @@ from pathlib import Path
 
 from fedchain.api.base import Model
 from fedchain.api.hospital import Dataset
+from fedchain.api.policy import Terms
 from fedchain.audit.spending import Recorded
 from fedchain.federation.messages import Wanted
 from fedchain.ledger.fabric.settings import FabricSettings
@@ -19,6 +20,7 @@ class CoordinatorSettings(Model):
     metrics: str | None = None
     state: Path | None = None
     """For a cache of the evaluation sets' features."""
+    certificate_seconds: int | None = None
 
 
 class EdgeSettings(Model):
@@ -40,6 +42,8 @@ class HospitalSettings(Model):
     """All the hospital's, as they may share patients."""
     witnessed: list[Recorded] = []  # noqa: RUF012
     """What other ledgers than this consortium's show of its spend."""
+    terms: Terms | None = None
+    """Of a hospital on its own premises."""
 
 
 class PublisherSettings(Wanted):

@@ -1,10 +1,12 @@
 """The consortium's certificate authority."""
 
 import ipaddress
-from dataclasses import dataclass
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from cryptography import x509
 from cryptography.exceptions import InvalidSignature
@@ -23,10 +25,9 @@ MEMBER_LIFETIME = timedelta(days=365)
 _CLOCK_SKEW = timedelta(minutes=10)
 
 
-def _subject(unit: str, name: str) -> x509.Name:
-    return x509.Name(
-        [x509.NameAttribute(NameOID.ORGANIZATIONAL_UNIT_NAME, unit), x509.NameAttribute(NameOID.COMMON_NAME, name)]
-    )
+def _subject(unit: str, name: str, membership: str = "") -> x509.Name:
+    parts = {NameOID.ORGANIZATIONAL_UNIT_NAME: unit, NameOID.COMMON_NAME: name, NameOID.SERIAL_NUMBER: membership}
+    return x509.Name([x509.NameAttribute(kind, value) for kind, value in parts.items() if value])
 
 
 def _draft(
@@ -71,9 +72,16 @@ def _host_name(host: str) -> x509.GeneralName:
         return x509.DNSName(host)
 
 
+def _host_names(hosts: Sequence[str]) -> x509.SubjectAlternativeName:
+    # localhost, for `kubectl port-forward`.
+    return x509.SubjectAlternativeName(map(_host_name, dict.fromkeys([*hosts, "localhost"])))
+
+
 @dataclass(frozen=True)
 class Authority:
     root: Credentials
+    lifetime: timedelta = MEMBER_LIFETIME
+    """Of what it issues."""
 
     @classmethod
     def create(cls, consortium: str) -> Self:
@@ -97,9 +105,9 @@ class Authority:
         role: str,
         name: str,
         public_key: str | ec.EllipticCurvePublicKey,
-        host: str = "",
-        lifetime: timedelta = MEMBER_LIFETIME,
+        *hosts: str,
         extension: x509.ExtensionType | None = None,
+        membership: str = "",
     ) -> bytes:
         """Certify a key that its owner keeps. The role is one of ours, or one of Fabric's units."""
         if isinstance(public_key, str):
@@ -107,38 +115,41 @@ class Authority:
         key = load_key(self.root.key)
         uses = [ExtendedKeyUsageOID.CLIENT_AUTH]
         # Fabric checks every identity as Go checks a server's.
-        if host or not isinstance(role, Role):
+        if hosts or not isinstance(role, Role):
             uses.append(ExtendedKeyUsageOID.SERVER_AUTH)
         draft = (
-            _draft(_subject(role, name), public_key, False, lifetime)
+            _draft(_subject(role, name, membership), public_key, False, self.lifetime)
             .issuer_name(x509.load_pem_x509_certificate(self.root.certificate).subject)
             .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
             .add_extension(x509.AuthorityKeyIdentifier.from_issuer_public_key(key.public_key()), critical=False)
         )
-        if host:
-            # localhost, for `kubectl port-forward`.
-            hosts = [_host_name(host), x509.DNSName("localhost")]
-            draft = draft.add_extension(x509.SubjectAlternativeName(hosts), critical=False)
+        if hosts:
+            draft = draft.add_extension(_host_names(hosts), critical=False)
         return _signed(draft.add_extension(extension, critical=False) if extension else draft, key)
 
-    def issue(
-        self,
-        role: str,
-        name: str,
-        host: str = "",
-        lifetime: timedelta = MEMBER_LIFETIME,
-        extension: x509.ExtensionType | None = None,
-    ) -> Credentials:
-        key = new_key()
-        certificate = self.certify(role, name, load_key(key).public_key(), host, lifetime, extension)
+    def lasting(self, lifetime: timedelta) -> Self:
+        return replace(self, lifetime=lifetime)
+
+    def issue(self, role: str, name: str, *hosts: str, key: bytes | None = None, **rest: Any) -> Credentials:
+        key = key or new_key()
+        certificate = self.certify(role, name, load_key(key).public_key(), *hosts, **rest)
         return Credentials(self.root.certificate, certificate, key)
 
-    def stands_behind(self, credentials: Credentials) -> bool:
-        """Whether these are this authority's, with at least a third of their life left."""
+    def stands_behind(self, credentials: Credentials, *hosts: str, life_left: float = 1 / 3) -> bool:
+        """Whether these are this authority's, for these hosts, with at least that share of their life left."""
         if not has_issued(self.root.certificate, credentials.certificate):
             return False
-        ends = x509.load_pem_x509_certificate(credentials.certificate).not_valid_after_utc
-        return ends - datetime.now(UTC) > MEMBER_LIFETIME / 3
+        stated = (each.value for each in x509.load_pem_x509_certificate(credentials.certificate).extensions)
+        if hosts and _host_names(hosts) not in stated:
+            return False
+        return life_left * self.lifetime < timedelta(seconds=credentials.expires - time.time()) <= self.lifetime
+
+
+def renewal_time(certificate: bytes) -> float:
+    """For a hospital: after a third of its life, so that it can be offline for the other two."""
+    parsed = x509.load_pem_x509_certificate(certificate)
+    issued = parsed.not_valid_before_utc + _CLOCK_SKEW
+    return (issued + (parsed.not_valid_after_utc - issued) / 3).timestamp()
 
 
 def has_issued(authority: bytes, certificate: bytes) -> bool:

@@ -2,10 +2,13 @@
 
 import ssl
 import tempfile
+import time
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from enum import StrEnum
 from pathlib import Path
-from typing import Self
+from typing import Protocol, Self
 
 from cryptography import x509
 from cryptography.hazmat.primitives import serialization
@@ -15,6 +18,8 @@ from cryptography.hazmat.primitives.asymmetric.utils import decode_dss_signature
 from cryptography.x509.oid import NameOID
 
 from fedchain_chaincode.signatures import CURVE, public_key_text
+
+_REREAD_SECONDS = 0.25
 
 
 class Role(StrEnum):
@@ -26,6 +31,8 @@ class Role(StrEnum):
     AUDITOR = "auditor"
     APPLICANT = "applicant"
     """May only ask for the certificate of the hospital of the same name."""
+    INVITEE = "invitee"
+    """The same, once, for a hospital on its own premises."""
 
 
 def private_pem(key: PrivateKeyTypes) -> bytes:
@@ -56,6 +63,10 @@ class Identity:
     role: Role
     name: str
     public_key: str
+    membership: str
+    """Tells a hospital from an earlier one of the same name."""
+    serial: str
+    expires: float
 
     @classmethod
     def of(cls, certificate: bytes) -> Self:
@@ -66,7 +77,9 @@ class Identity:
         )
         key = parsed.public_key()
         assert isinstance(key, ec.EllipticCurvePublicKey)
-        return cls(Role(role), name, public_key_text(key))
+        membership = "".join(str(each.value) for each in parsed.subject.get_attributes_for_oid(NameOID.SERIAL_NUMBER))
+        ends = parsed.not_valid_after_utc.timestamp()
+        return cls(Role(role), name, public_key_text(key), membership, f"{parsed.serial_number:040x}", ends)
 
 
 @dataclass(frozen=True)
@@ -77,6 +90,13 @@ class Credentials:
 
     # The names of a kubernetes.io/tls Secret.
     FILES = ("ca.crt", "tls.crt", "tls.key")
+
+    def now(self) -> Self:
+        return self
+
+    @property
+    def expires(self) -> float:
+        return x509.load_pem_x509_certificate(self.certificate).not_valid_after_utc.timestamp()
 
     def files(self) -> dict[str, bytes]:
         return dict(zip(self.FILES, (self.authority, self.certificate, self.key), strict=True))
@@ -94,3 +114,28 @@ class Credentials:
     @classmethod
     def read(cls, folder: Path) -> Self:
         return cls(*((folder / name).read_bytes() for name in cls.FILES))
+
+
+class Holder(Protocol):
+    """Of credentials that may be renewed while they are in use."""
+
+    def now(self) -> Credentials: ...
+
+
+class Reread:
+    """Credentials that another process renews."""
+
+    def __init__(self, read: Callable[[], Credentials]) -> None:
+        self._read, self._last, self._read_at = read, read(), time.monotonic()
+
+    @classmethod
+    def mounted(cls, folder: Path) -> Self:
+        # The kubelet swaps a link to a whole folder, so following it once gives files that belong together.
+        return cls(lambda: Credentials.read((folder / Credentials.FILES[1]).resolve().parent))
+
+    def now(self) -> Credentials:
+        if time.monotonic() - self._read_at > _REREAD_SECONDS:
+            self._read_at = time.monotonic()
+            with suppress(OSError):
+                self._last = self._read()
+        return self._last

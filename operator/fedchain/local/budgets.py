@@ -15,7 +15,7 @@ from fedchain.errors import FedChainError
 from fedchain.federation.hospital import acceptance, reconciling
 from fedchain.federation.hospital.book import Book, Unreconciled
 from fedchain.federation.hospital.budget import Spending, pools
-from fedchain.federation.hospital.state import is_enrolled
+from fedchain.federation.hospital.volume import is_enrolled
 from fedchain.federation.messages import Offer
 from fedchain.federation.parts import hospital_folder
 from fedchain.local.trial import read_evaluation

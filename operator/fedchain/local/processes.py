@@ -20,6 +20,10 @@ from fedchain.federation.parts import ENTRY_POINTS, Part
 _context = multiprocessing.get_context("forkserver")
 
 
+class Stopped(FedChainError):
+    pass
+
+
 def warm_up() -> None:
     """Begin the imports now, while the manifests and the evaluation data are read."""
     _context.set_forkserver_preload(["fedchain.local.preload"])
@@ -80,7 +84,7 @@ class Child:
         self.process.join()
         if self.process.exitcode:
             cause = self.said() or f"exit status {self.process.exitcode}"
-            raise FedChainError(f"{self.title} stopped: {cause}. Nothing is lost: the same command resumes the task")
+            raise Stopped(f"{self.title} stopped: {cause}")
 
 
 async def _readable(descriptor: int) -> None:
@@ -109,7 +113,12 @@ class Processes:
     async def start(self, part: Part, title: str, *arguments: Any) -> Child:
         ours, theirs = _context.Pipe(duplex=False)
         process = _context.Process(target=_main, args=(part, arguments, theirs), name=title, daemon=True)
-        await asyncio.to_thread(process.start)
-        theirs.close()
-        self.children.append(child := Child(title, process, ours))
+        starting = asyncio.create_task(asyncio.to_thread(process.start))
+        try:
+            await asyncio.shield(starting)
+        finally:
+            # Even if the caller has given up, the process starts, and must be among those to kill.
+            await starting
+            theirs.close()
+            self.children.append(child := Child(title, process, ours))
         return child

@@ -26,7 +26,7 @@ from fedchain.identity.authority import Authority, fingerprint
 from fedchain.identity.credentials import Role
 from fedchain.identity.envelope import PUBLISHER_FILE, Opener, openers_in
 from fedchain.local.folder import RunFolder
-from fedchain.local.processes import Child, Processes
+from fedchain.local.processes import Child, Processes, Stopped
 from fedchain.local.witness import Witness
 from fedchain_chaincode.queries import FindTask, GetStanding
 
@@ -159,6 +159,8 @@ class LocalRun:
                     # Hospitals tidy their state as they leave.
                     await asyncio.wait([leaving[each.title] for each in trainers], timeout=2)
                     return
+        except Stopped as error:
+            raise FedChainError(f"{error}. Nothing is lost: the same command resumes the task") from None
         finally:
             for each in work:
                 each.cancel()

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from fedchain.federation.messages import Attendance, Presence
+from fedchain.federation.messages import Attendance, Contact, Presence
 
 _NOBODY = Presence()
 
@@ -27,3 +27,10 @@ class Register:
 
     def presence(self, zone: str | None, task: str) -> Presence:
         return self._zones[zone].tasks.get(task, _NOBODY) if zone in self._zones and self._lines[zone] else _NOBODY
+
+    def contact(self, zone: str | None, hospital: str) -> Contact:
+        return (
+            self._zones[zone].contacts.get(hospital, Contact())
+            if zone in self._zones and self._lines[zone]
+            else Contact()
+        )

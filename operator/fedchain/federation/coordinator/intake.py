@@ -6,7 +6,7 @@ from fedchain.blob import Blob
 from fedchain.federation import messages as m
 from fedchain.federation.coordinator.board import Board
 from fedchain.federation.coordinator.steps import Collection
-from fedchain.federation.transport import Body
+from fedchain.federation.serving import Body
 from fedchain.ledger.base import Ledger
 from fedchain.store.base import Store
 from fedchain.store.cid import cid_of

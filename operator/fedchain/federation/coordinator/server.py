@@ -22,14 +22,16 @@ from fedchain.federation.coordinator.attendance import Register
 from fedchain.federation.coordinator.board import Board
 from fedchain.federation.coordinator.ending import cancel_undeclared
 from fedchain.federation.coordinator.evaluation import Published
+from fedchain.federation.coordinator.roll import Roll
 from fedchain.federation.coordinator.rounds import Rounds
 from fedchain.federation.coordinator.start import load, start
 from fedchain.federation.coordinator.watching import Watcher
 from fedchain.federation.records import Records, open_records
+from fedchain.federation.serving import Body, Server
 from fedchain.federation.settings import CoordinatorSettings
-from fedchain.federation.transport import Body, Server
+from fedchain.federation.transport import persist
 from fedchain.identity.authority import Authority
-from fedchain.identity.credentials import Credentials, Identity, Role
+from fedchain.identity.credentials import Holder, Identity, Role
 from fedchain.store.base import StoreError
 from fedchain_chaincode.records import SignedClosing, SignedHandover
 from fedchain_chaincode.world import Caller, Refused, require
@@ -37,6 +39,8 @@ from fedchain_chaincode.world import Caller, Refused, require
 log = logging.getLogger(__name__)
 
 _RETRY_SECONDS = 1
+# A hospital or an edge that reconnects at once was never away.
+_SETTLING_SECONDS = 1
 # A task deleted as it started can reach the ledger after the sweep that its deletion caused.
 _SWEEP_SECONDS = 300
 
@@ -44,11 +48,12 @@ _SWEEP_SECONDS = 300
 class Coordinator:
     def __init__(self, authority: Authority, records: Records, work: asyncio.TaskGroup, cache: Cache) -> None:
         self._cache = cache
-        self._authority, self._records, self._work = authority, records, work
+        self._records, self._work = records, work
         self.ledger, self._store = records.ledger, records.store
         self._arrivals, self._register = Changes(), Register()
         self._changes = Changes(self._arrivals)
-        self._zones: dict[str, str] | None = None
+        self.roll = Roll(authority, self.ledger, self._note_roll)
+        self._is_declared = False
         self._budgets: dict[str, list[Balance]] = {}
         self._statements = Changes()
         self._deletions = asyncio.Event()
@@ -57,7 +62,11 @@ class Coordinator:
         self.watcher = Watcher(self._boards, self._budgets, self.ledger)
 
     def is_member(self, caller: Identity) -> bool:
-        return caller.role == Role.AUDITOR or (caller.role == Role.HOSPITAL and caller.name in (self._zones or ()))
+        return caller.role == Role.AUDITOR or self.roll.holds(caller)
+
+    def _note_roll(self) -> None:
+        self._changes.notify()
+        self._statements.notify()
 
     async def settle_deleted_tasks(self) -> None:
         """Only once the operator has said which tasks exist."""
@@ -86,7 +95,7 @@ class Coordinator:
         server.answer(protocol.INVOKE, self._invoke)
         server.receive(protocol.SEND_SUM, self._take_sum)
         server.answer(protocol.ATTEND, self._attend)
-        server.stream(protocol.WATCH_BUDGETS, self._watch_budgets)
+        server.stream(protocol.WATCH_HOSPITALS, self._watch_hospitals)
         server.answer(protocol.RELAY_SPENDINGS, self._spendings)
         server.answer(protocol.RELAY_STATEMENT, self._take_statement)
         server.receive(protocol.RELAY_KEY, self._take_handover)
@@ -95,9 +104,9 @@ class Coordinator:
         return server
 
     async def _declare(self, _: Identity, declaration: m.Declaration) -> m.Nothing:
-        if self._zones is None or self._boards.keys() - declaration.tasks.keys():
+        if not self._is_declared or self._boards.keys() - declaration.tasks.keys():
             self._deletions.set()
-        self._zones = declaration.zones
+        self._is_declared = True
         for uid in self._boards.keys() - declaration.tasks.keys():
             del self._boards[uid]
             self._drivers.pop(uid).cancel()
@@ -108,7 +117,7 @@ class Coordinator:
                 )
                 self._drivers[uid] = self._work.create_task(self._drive(self._boards[uid]))
             self._boards[uid].declared, self._boards[uid].zones = declared, declaration.zones
-        self._changes.notify()
+        self.roll.declare(declaration)
         return m.Nothing()
 
     async def _drive(self, board: Board) -> None:
@@ -138,7 +147,9 @@ class Coordinator:
         return self._boards[uid]
 
     def _require_in_zone(self, hospital: str, edge: Identity) -> None:
-        require((self._zones or {}).get(hospital) == edge.name, f"{hospital} is not a hospital of the zone {edge.name}")
+        if self.roll.by_zone is None:
+            raise Unreachable("the coordinator is starting")
+        require(self.roll.zone_of(hospital) == edge.name, f"{hospital} is not a hospital of the zone {edge.name}")
 
     def _watch(self, _: Identity, __: m.Nothing) -> AsyncGenerator[m.Progress]:
         return self._changes.follow(
@@ -149,19 +160,24 @@ class Coordinator:
 
     async def _follow_zone(self, edge: Identity, _: m.Nothing) -> AsyncGenerator[m.ZoneView]:
         def present() -> m.ZoneView | None:
-            if self._zones is None:
+            if self.roll.by_zone is None:
                 return None
             return m.ZoneView(
-                hospitals=frozenset(hospital for hospital, zone in self._zones.items() if zone == edge.name),
+                hospitals=self.roll.by_zone[edge.name],
                 tasks={uid: board.zone_task(edge.name) for uid, board in self._boards.items() if board.loaded},
             )
 
-        with self._register.line_to(edge.name):
-            async for view in self._changes.follow(present):
-                yield view
+        try:
+            with self._register.line_to(edge.name):
+                async for view in self._changes.follow(present):
+                    yield view
+        finally:
+            self._statements.notify_within(_SETTLING_SECONDS)
 
     async def _attend(self, edge: Identity, attendance: m.Attendance) -> m.Nothing:
         self._register.note(edge.name, attendance)
+        if attendance.contacts:
+            self._statements.notify_within(_SETTLING_SECONDS)
         self._arrivals.notify_within(max((each.slack for each in self._boards.values()), default=0))
         return m.Nothing()
 
@@ -178,13 +194,9 @@ class Coordinator:
         self._changes.notify()
         return m.Nothing()
 
-    async def _certify(self, edge: Identity, application: m.Application) -> m.Certificate:
-        self._require_in_zone(application.hospital, edge)
-        try:
-            pem = self._authority.certify(Role.HOSPITAL, application.hospital, application.public_key)
-        except ValueError:
-            raise Refused("the public key is not a P-256 point") from None
-        return m.Certificate(pem=pem.decode())
+    async def _certify(self, edge: Identity, petition: m.Petition) -> m.Certificate:
+        self._require_in_zone(petition.hospital, edge)
+        return await self.roll.certify(petition)
 
     async def _hear(self, edge: Identity, heard: m.Heard) -> m.Nothing:
         self._require_in_zone(heard.hospital, edge)
@@ -201,8 +213,15 @@ class Coordinator:
         self._statements.notify()
         return m.Nothing()
 
-    def _watch_budgets(self, _: Identity, __: m.Nothing) -> AsyncGenerator[m.Statements]:
-        return self._statements.follow(lambda: m.Statements(budgets=self._budgets))
+    def _watch_hospitals(self, _: Identity, __: m.Nothing) -> AsyncGenerator[m.Statements]:
+        def present() -> m.Statements:
+            contacts = {
+                name: self._register.contact(self.roll.zone_of(name), name) if seat.key else None
+                for name, seat in self.roll.remote.items()
+            }
+            return m.Statements(budgets=self._budgets, contacts=contacts)
+
+        return self._statements.follow(present)
 
     async def _load(self, _: Identity, content: m.Content) -> Blob:
         board = self._board(content.task)
@@ -249,7 +268,7 @@ class Coordinator:
 
 
 async def run_coordinator(
-    settings: CoordinatorSettings, credentials: Credentials, authority: Authority, on_listening: Callable[[int], None]
+    settings: CoordinatorSettings, credentials: Holder, authority: Authority, on_listening: Callable[[int], None]
 ) -> None:
     async with AsyncExitStack() as stack:
         records = await stack.enter_async_context(open_records(settings.ledger, settings.store))
@@ -257,6 +276,7 @@ async def run_coordinator(
         coordinator = Coordinator(
             authority, records, work, Cache.kept_in(settings.state) if settings.state else Cache()
         )
+        work.create_task(persist(coordinator.roll.load))
         if settings.metrics:
             stack.enter_context(metrics.serving(settings.metrics, coordinator.watcher.metrics))
             work.create_task(coordinator.watcher.follow_ledger())

@@ -18,11 +18,13 @@ from fedchain.federation import protocol
 from fedchain.federation.changes import Changes, together
 from fedchain.federation.edge.collector import Collector
 from fedchain.federation.edge.contents import Contents
+from fedchain.federation.edge.door import Door
 from fedchain.federation.edge.inspector import Inspector
 from fedchain.federation.records import open_fabric
+from fedchain.federation.serving import Body, Server, TooLarge
 from fedchain.federation.settings import EdgeSettings
-from fedchain.federation.transport import Body, Client, Server, TooLarge, persist
-from fedchain.identity.credentials import Credentials, Identity
+from fedchain.federation.transport import Client, persist
+from fedchain.identity.credentials import Holder, Identity, Role
 from fedchain.ledger.base import Ledger
 from fedchain_chaincode.records import Member, SignedClosing, SignedHandover, SignedReceipt
 from fedchain_chaincode.transactions import SubmitModelUpdate
@@ -48,7 +50,9 @@ class CoordinatorLedger(Ledger):
 class Edge:
     def __init__(self, zone: str, coordinator: Client, ledger: Ledger, work: asyncio.TaskGroup) -> None:
         self._zone, self._coordinator, self._ledger, self._work = zone, coordinator, ledger, work
-        self._view = m.ZoneView(hospitals=frozenset(), tasks={})
+        self._view = m.ZoneView(hospitals={}, tasks={})
+        self._door = Door(zone)
+        self.server = self._server()
         self._changes = Changes()
         self._collectors: dict[str, Collector] = {}
         self._deliveries: dict[str, asyncio.Task[None]] = {}
@@ -63,9 +67,10 @@ class Edge:
         self._answers: dict[tuple[str, str], tuple[float, int]] = {}
         """The seconds and the bytes of each one's last update."""
 
-    def server(self) -> Server:
-        server = Server()
+    def _server(self) -> Server:
+        server = Server(self._door.admit)
         server.answer(protocol.ENROL, self._enrol)
+        server.stream(protocol.FOLLOW_SEAT, self._follow_seat)
         server.stream(protocol.FOLLOW_TASK, self._follow_task)
         server.answer(protocol.REPORT, self._report)
         server.answer(protocol.GET_SPENDINGS, self._get_spendings)
@@ -95,11 +100,13 @@ class Edge:
     async def _tell_attendance(self) -> None:
         told = None
         while True:
-            attendance = m.Attendance(tasks={uid: self._presence(uid, task) for uid, task in self._view.tasks.items()})
+            tasks = {uid: self._presence(uid, task) for uid, task in self._view.tasks.items()}
+            attendance = m.Attendance(tasks=tasks, contacts=self._door.contacts())
             if attendance != told:
                 await self._coordinator.call(protocol.ATTEND, told := attendance)
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._urgent.wait(), _ATTENDANCE_SECONDS)
+                async with asyncio.timeout(_ATTENDANCE_SECONDS):
+                    await self._urgent.wait()
             self._urgent.clear()
 
     def _presence(self, uid: str, task: m.ZoneTask) -> m.Presence:
@@ -112,6 +119,9 @@ class Edge:
     async def _follow_coordinator(self) -> None:
         async for view in self._coordinator.follow(protocol.FOLLOW_ZONE, m.Nothing()):
             self._view = view
+            if view.hospitals != self._door.seats:
+                self._door.seats = view.hospitals
+                self.server.hang_up_on(self._door.objection)
             rounds = {uid: task.common.assignment for uid, task in view.tasks.items()}
             for uid in [uid for uid, collector in self._collectors.items() if rounds.get(uid) != collector.assignment]:
                 del self._collectors[uid]
@@ -146,13 +156,23 @@ class Edge:
         await self._coordinator.upload(protocol.SEND_SUM, m.AboutRound(task=uid, round=offered.round), encoded)
 
     def _task_for(self, caller: Identity, uid: str) -> m.ZoneTask | None:
-        require(caller.name in self._view.hospitals, f"{caller.name} is not a hospital of the zone {self._zone}")
         task = self._view.tasks.get(uid)
         return task if task and caller.name in task.own else None
 
     async def _enrol(self, caller: Identity, application: m.Application) -> m.Certificate:
         require(application.hospital == caller.name, f"{caller.name} cannot enrol {application.hospital}")
-        return await self._coordinator.call(protocol.CERTIFY, application)
+        is_own = application.public_key == caller.public_key
+        require(is_own or caller.role != Role.HOSPITAL, "a certificate is renewed only for its own key")
+        invitation = caller.serial if caller.role == Role.INVITEE else None
+        petition = m.Petition(**dict(application), membership=caller.membership, invitation=invitation)
+        certificate = await self._coordinator.call(protocol.CERTIFY, petition)
+        self._door.note(Identity.of(certificate.pem.encode()))
+        return certificate
+
+    async def _follow_seat(self, caller: Identity, _: m.Nothing) -> AsyncGenerator[m.Seat]:
+        with self._door.line_to(caller.name):
+            async for seat in self._changes.follow(lambda: self._view.hospitals.get(caller.name)):
+                yield seat
 
     async def _follow_task(self, caller: Identity, about: m.About) -> AsyncGenerator[m.HospitalView]:
         def present() -> tuple[m.HospitalView, int]:
@@ -286,7 +306,7 @@ def _new_gauge(checkpoint: Blob, validation: Blob, frozen: Blob | None) -> "Gaug
     return Gauge(checkpoint, validation, frozen)
 
 
-async def run_edge(settings: EdgeSettings, credentials: Credentials, on_listening: Callable[[int], None]) -> None:
+async def run_edge(settings: EdgeSettings, credentials: Holder, on_listening: Callable[[int], None]) -> None:
     async with AsyncExitStack() as stack:
         coordinator = await stack.enter_async_context(Client(settings.coordinator, credentials))
         ledger = (
@@ -295,8 +315,8 @@ async def run_edge(settings: EdgeSettings, credentials: Credentials, on_listenin
             else CoordinatorLedger(coordinator)
         )
         work = await stack.enter_async_context(asyncio.TaskGroup())
-        edge = Edge(Identity.of(credentials.certificate).name, coordinator, ledger, work)
+        edge = Edge(Identity.of(credentials.now().certificate).name, coordinator, ledger, work)
         if settings.metrics:
             stack.enter_context(metrics.serving(settings.metrics, edge.metrics))
-        on_listening(await stack.enter_async_context(edge.server().listening(settings.listen, credentials)))
+        on_listening(await stack.enter_async_context(edge.server.listening(settings.listen, credentials)))
         await persist(edge.converse)

@@ -4,25 +4,17 @@ import hashlib
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
 
 from fedchain.api.hospital import Balance, Dataset
-from fedchain.durable import open_database, transaction
+from fedchain.durable import transaction
 from fedchain.errors import FedChainError
 from fedchain.federation.hospital.budget import Spending, pools
-
-FORMAT_VERSION = 1
-FILE = "privacy.db"
-_TABLES = """
-CREATE TABLE spendings (uid TEXT PRIMARY KEY, spending TEXT NOT NULL, checksum TEXT NOT NULL);
-CREATE TABLE accounts (uid TEXT PRIMARY KEY, account TEXT NOT NULL);
-CREATE TABLE datasets (dataset TEXT NOT NULL);
-CREATE TABLE parts (uid TEXT, name TEXT, place INTEGER, content BLOB NOT NULL, PRIMARY KEY (uid, name, place))
-"""
+from fedchain.federation.hospital.volume import FILE, open_record
 
 
 class Unreconciled(FedChainError):
@@ -34,12 +26,6 @@ class Unreconciled(FedChainError):
 
 def _checksum(uid: str, text: str) -> str:
     return hashlib.sha256(f"{uid} {text}".encode()).hexdigest()
-
-
-def begin(folder: Path) -> None:
-    """Only a first enrolment, or reconciling, starts a record."""
-    with suppress(sqlite3.DatabaseError):
-        open_database(folder / FILE, _TABLES, FORMAT_VERSION).close()
 
 
 def lock_of(folder: Path, uid: str) -> FileLock:
@@ -55,7 +41,7 @@ class Book:
         if not (folder / FILE).is_file() or not (folder / FILE).stat().st_size:
             raise Unreconciled("is missing")
         with self._reading():
-            self._database = open_database(folder / FILE, _TABLES, FORMAT_VERSION)
+            self._database = open_record(folder)
         self._inode = (folder / FILE).stat().st_ino
 
     @contextmanager

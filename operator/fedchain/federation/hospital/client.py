@@ -6,26 +6,28 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import aclosing, closing, suppress
-from dataclasses import replace
 
 from fedchain.audit.spending import Recorded
 from fedchain.data.cache import Cache
 from fedchain.errors import DataError, FedChainError, Unreachable, Withdrawal
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
-from fedchain.federation.changes import newest
+from fedchain.federation.changes import newest, together
 from fedchain.federation.hospital.acceptance import accept, read_for, too_few
+from fedchain.federation.hospital.approvals import Approvals
 from fedchain.federation.hospital.book import Book, Unreconciled, lock_of
+from fedchain.federation.hospital.certificate import Ticketed, keep_renewed
+from fedchain.federation.hospital.diary import Diary
 from fedchain.federation.hospital.duties import Duties
 from fedchain.federation.hospital.participant import Participant
 from fedchain.federation.hospital.reconciling import open_checked
-from fedchain.federation.hospital.state import TaskState, signing_key
+from fedchain.federation.hospital.state import TaskState
+from fedchain.federation.hospital.volume import signing_key
 from fedchain.federation.settings import HospitalSettings
 from fedchain.federation.transport import Client, persist
-from fedchain.identity.credentials import Credentials, Identity, load_key
+from fedchain.identity.credentials import Credentials, Holder, Identity
 from fedchain.identity.envelope import HOSPITAL_FILE, Opener
-from fedchain_chaincode.signatures import public_key_text
-from fedchain_chaincode.world import Refused
+from fedchain_chaincode.world import Refused, require
 
 log = logging.getLogger(__name__)
 
@@ -49,7 +51,7 @@ class Hospital:
         self._state: TaskState | None = None
         self._report: m.Report | None = None
         self._duties: Duties | None = None
-        self._stated_at = -math.inf
+        self._stated_at, self._declined = -math.inf, ""
 
     def close(self) -> None:
         if self._state:
@@ -80,7 +82,9 @@ class Hospital:
     async def _act(self, view: m.HospitalView) -> None:
         if not (offer := view.offer):
             return
+        require(offer.task == self._settings.task, "the offer is for another task")
         try:
+            self._require_allowed(offer)
             if not self._report or self._report.offer != offer.digest():
                 recorded = (await self._edge.call(protocol.GET_SPENDINGS, m.Nothing())).tasks
                 self._report = await asyncio.to_thread(self._consider, offer, view.own.steps, recorded)
@@ -94,13 +98,22 @@ class Hospital:
         except Exception as error:
             self._duties, self._stated_at = None, -math.inf
             decline = m.Decline(reason=self._public_words(error)[:2000], final=isinstance(error, Withdrawal))
-            log.warning("declining: %s", decline.reason)
+            if decline.reason != self._declined:
+                log.warning("declining: %s", decline.reason)
+            self._declined = decline.reason
             self._report = m.Report(task=offer.task, offer=offer.digest(), answer=decline)
             await self._tell(view)
             if self._state and not isinstance(error, Unreconciled):
                 await asyncio.to_thread(self._state.withdraw)
         if time.monotonic() - self._stated_at > _STATEMENT_SECONDS:
             await self._state_budgets()
+
+    def _require_allowed(self, offer: m.Offer) -> None:
+        settings = self._settings
+        if settings.terms and (
+            words := Approvals(settings.state).objection(offer, settings.terms, settings.dataset.name)
+        ):
+            raise FedChainError(words)
 
     async def _state_budgets(self) -> None:
         """They follow from public settings and counts alone."""
@@ -136,11 +149,13 @@ class Hospital:
         state = self._state = TaskState(open_checked(settings.state, [*recorded, *settings.witnessed]), settings.task)
         if settings.private_datasets:
             state.book.note_datasets(settings.private_datasets)
-        discreet = not dataset.trial and not self._on_detail
+        # Only under `fedchain run` is the hub the same person as the hospital.
+        discreet = not dataset.trial and (bool(settings.terms) or not self._on_detail)
         examples = read_for(offer, dataset, settings.path, discreet, cache := Cache.kept_in(settings.state))
         account = accept(offer, dataset, settings.private_datasets, examples, recorded_steps, state)
         participant = Participant(self._name, offer, examples, account, state)
-        self._duties = Duties(offer, participant, self._edge, self._credentials, self._opener, cache)
+        diary = Diary(settings.state, settings.task) if settings.terms else None
+        self._duties = Duties(offer, participant, self._edge, self._credentials, self._opener, cache, diary)
         acceptance = m.Acceptance(
             layout=examples.layout,
             examples=len(examples),
@@ -157,21 +172,19 @@ class Hospital:
             await self._edge.call(protocol.REPORT, self._report)
 
 
-async def enrol(edge: str, ticket: Credentials, key: bytes) -> Credentials:
-    """Trade an applicant's ticket for a certificate on a key that never leaves the hospital."""
-    name = Identity.of(ticket.certificate).name
-    application = m.Application(hospital=name, public_key=public_key_text(load_key(key).public_key()))
-    async with Client(edge, ticket) as client:
-        certificate = await persist(lambda: client.call(protocol.ENROL, application))
-    return replace(ticket, certificate=certificate.pem.encode(), key=key)
+async def serve_task(
+    settings: HospitalSettings, holder: Holder, on_detail: Callable[[str], None] | None, is_far: bool = False
+) -> None:
+    """`on_detail` gets error text that may quote a record, for someone at the hospital. A Pod has no such reader."""
+    with lock_of(settings.state, settings.task):
+        async with Client(settings.edge, holder, is_far) as edge:
+            with closing(Hospital(settings, holder.now(), edge, on_detail)) as hospital:
+                await persist(hospital.serve)
 
 
 async def run_hospital(
-    settings: HospitalSettings, ticket: Credentials, on_detail: Callable[[str], None] | None = None
+    settings: HospitalSettings, ticket: Holder, on_detail: Callable[[str], None] | None = None
 ) -> None:
-    """`on_detail` gets error text that may quote a record, for someone at the hospital. A Pod has no such reader."""
-    credentials = await enrol(settings.edge, ticket, signing_key(settings.state))
-    with lock_of(settings.state, settings.task):
-        async with Client(settings.edge, credentials) as edge:
-            with closing(Hospital(settings, credentials, edge, on_detail)) as hospital:
-                await persist(hospital.serve)
+    holder = Ticketed(settings.edge, ticket, signing_key(settings.state))
+    await persist(holder.renew)
+    await together(serve_task(settings, holder, on_detail), keep_renewed(holder, holder.renew))

@@ -11,6 +11,7 @@ from fedchain.data.examples import Examples
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
 from fedchain.federation.hospital.closer import Closed, close, require_openable
+from fedchain.federation.hospital.diary import Diary
 from fedchain.federation.hospital.keys import Keyring
 from fedchain.federation.hospital.participant import Participant
 from fedchain.federation.transport import Client
@@ -19,7 +20,15 @@ from fedchain.identity.envelope import Opener
 from fedchain.learning.frozen import Frozen
 from fedchain.learning.network import Scorer
 from fedchain.store.base import verified
-from fedchain_chaincode.records import SignedClosing, SignedHandover, SignedReceipt, SignedTesting, Testing
+from fedchain_chaincode.records import (
+    Closing,
+    Receipt,
+    SignedClosing,
+    SignedHandover,
+    SignedReceipt,
+    SignedTesting,
+    Testing,
+)
 from fedchain_chaincode.signatures import sign
 
 log = logging.getLogger(__name__)
@@ -34,10 +43,12 @@ class Duties:
         credentials: Credentials,
         opener: Opener,
         cache: Cache,
+        diary: Diary | None,
     ) -> None:
         self._offer, self._participant, self._edge = offer, participant, edge
         self._name, self._signer = Identity.of(credentials.certificate).name, load_key(credentials.key)
         self._keyring, self._cache = Keyring(offer, opener), cache
+        self._diary = diary
         self._start: tuple[str, Checkpoint] | None = None
         self._closed: Closed | None = None
         self._answered: m.Opening | None = None
@@ -69,6 +80,11 @@ class Duties:
         if view.scoring and is_asked and not (report.score or report.testing):
             return report.model_copy(update=await self._score(view.scoring, keys))
         return report
+
+    def _signature(self, statement: Receipt | Closing) -> str:
+        if self._diary:
+            self._diary.note(statement)
+        return sign(self._signer, statement)
 
     async def _fetch(self, cid: str) -> Blob:
         return verified(cid, await self._edge.download(protocol.FETCH, m.Content(task=self._offer.task, cid=cid)))
@@ -122,7 +138,7 @@ class Duties:
                 if self._keyring.key:
                     participant.save_ciphertext(sent)
             receipt = participant.receipt(sent.digest)
-            yield SignedReceipt(receipt=receipt, signature=sign(self._signer, receipt))
+            yield SignedReceipt(receipt=receipt, signature=self._signature(receipt))
 
         about = m.AboutRound(task=self._offer.task, round=assignment.number)
         await self._edge.upload(protocol.SEND_UPDATE, about, chunks())
@@ -141,9 +157,7 @@ class Duties:
 
             self._closed = await asyncio.to_thread(note_and_close)
         closing, sealed = self._closed.closing, self._closed.sealed
-        await self._edge.call(
-            protocol.SEND_CLOSING, SignedClosing(closing=closing, signature=sign(self._signer, closing))
-        )
+        await self._edge.call(protocol.SEND_CLOSING, SignedClosing(closing=closing, signature=self._signature(closing)))
         if sealed and opening.uploader == self._name:
             offered = m.SealedCheckpoint(task=closing.task, round=closing.round, hospital=self._name)
             await self._edge.upload(protocol.SEND_CHECKPOINT, offered, sealed)

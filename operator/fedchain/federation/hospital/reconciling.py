@@ -10,8 +10,9 @@ from fedchain.api.base import Model
 from fedchain.audit.spending import Recorded
 from fedchain.durable import read_model, write_file
 from fedchain.errors import FedChainError, listing
-from fedchain.federation.hospital.book import FILE, Book, Unreconciled, begin
+from fedchain.federation.hospital.book import Book, Unreconciled
 from fedchain.federation.hospital.budget import Spending
+from fedchain.federation.hospital.volume import FILE, begin
 from fedchain.learning.accounting import calibrate
 
 _FINDING = "unreconciled.json"

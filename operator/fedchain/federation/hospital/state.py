@@ -1,17 +1,13 @@
-"""A hospital's own volume: its key, and one task's account and newest update."""
+"""One task's account and newest update, on the hospital's own volume."""
 
 import sqlite3
 from collections.abc import Callable, Mapping
-from pathlib import Path
 
 from fedchain.api.base import Model
 from fedchain.blob import Blob
-from fedchain.durable import kept_secret
-from fedchain.federation.hospital import book
 from fedchain.federation.hospital.book import Book
 from fedchain.federation.hospital.budget import Spending
 from fedchain.federation.messages import Assignment, Offer
-from fedchain.identity.credentials import new_key
 
 
 class Account(Model):
@@ -28,22 +24,6 @@ class Account(Model):
     opened: tuple[int, str] | None = None
     """The last round whose total it opened, and that total."""
     score: list[list[int]] | None = None
-
-
-_KEY_FILE = "key.pem"
-
-
-def is_enrolled(folder: Path) -> bool:
-    return any((folder / name).exists() for name in (_KEY_FILE, book.FILE))
-
-
-def signing_key(folder: Path) -> bytes:
-    def enrol() -> bytes:
-        # The record comes first, so a key without one always means that it has been lost.
-        book.begin(folder)
-        return new_key()
-
-    return kept_secret(folder / _KEY_FILE, enrol)
 
 
 class TaskState:

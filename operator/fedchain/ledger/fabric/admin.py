@@ -25,7 +25,7 @@ class NodeRefused(Unreachable):
 
 
 async def join_orderer(node: Node, admin: Credentials, genesis: bytes) -> None:
-    url = f"https://{node.place.host}:{node.place.second_port}/participation/v1/channels"
+    url = f"https://{node.place.hosts[-1]}:{node.place.second_port}/participation/v1/channels"
     connector = aiohttp.TCPConnector(ssl=admin.tls_context(server=False))
     try:
         async with aiohttp.ClientSession(
@@ -47,7 +47,7 @@ async def broadcast(orderers: Organisation, envelope: Any) -> None:
     """To the first orderer that takes it."""
     trouble = "none answers"
     for node in orderers.nodes:
-        async with open_channel(node.place.address, orderers.admin, PING_SECONDS) as channel:
+        async with open_channel(node.place.full_address, orderers.admin, PING_SECONDS) as channel:
             with suppress(grpc.aio.AioRpcError):
                 async for reply in ab_pb2_grpc.AtomicBroadcastStub(channel).Broadcast(
                     iter([envelope]), timeout=_SECONDS
@@ -61,7 +61,7 @@ async def broadcast(orderers: Organisation, envelope: Any) -> None:
 async def endorse(organisation: Organisation, proposal: Any) -> Any:
     """The response of the organisation's peer."""
     node = organisation.nodes[0]
-    async with open_channel(node.place.address, organisation.admin, PING_SECONDS) as channel:
+    async with open_channel(node.place.full_address, organisation.admin, PING_SECONDS) as channel:
         try:
             reply = await peer_pb2_grpc.EndorserStub(channel).ProcessProposal(proposal, timeout=_SECONDS)
         except grpc.aio.AioRpcError as error:

@@ -12,8 +12,8 @@ from fabric_protos.peer import proposal_pb2, proposal_response_pb2, transaction_
 from google.rpc import status_pb2
 
 from fedchain.errors import Unreachable
-from fedchain.identity.channel import honour_cancellation, open_channel
-from fedchain.identity.credentials import Credentials
+from fedchain.identity.channel import Line, honour_cancellation
+from fedchain.identity.credentials import Holder
 from fedchain.ledger.base import Ledger
 from fedchain.ledger.fabric.settings import FabricSettings
 from fedchain.ledger.fabric.signer import Signer
@@ -47,22 +47,24 @@ def _result(envelope: Any) -> bytes:
 
 
 class FabricLedger(Ledger):
-    def __init__(self, settings: FabricSettings, credentials: Credentials) -> None:
-        self._settings, self._signer = settings, Signer(settings.msp, credentials)
-        self._channels = [open_channel(peer, credentials, PING_SECONDS) for peer in settings.peers]
-        self._gateways = [gateway_pb2_grpc.GatewayStub(channel) for channel in self._channels]
+    def __init__(self, settings: FabricSettings, holder: Holder) -> None:
+        self._settings, self._holder, self._signer = settings, holder, Signer(settings.msp, holder.now())
+        self._lines = [Line(peer, holder, PING_SECONDS) for peer in settings.peers]
         self._current = 0
         self._newest: tuple[int, dict[str, str]] | None = None
         """The last block that this client wrote to, and its transaction there."""
-        self._heights = [0] * len(self._gateways)
+        self._heights = [0] * len(self._lines)
         self._room = asyncio.Semaphore(_MAX_IN_FLIGHT)
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        for channel in self._channels:
-            await channel.close()
+        for line in self._lines:
+            await line.close()
+
+    async def _gateway(self, peer: int) -> Any:
+        return gateway_pb2_grpc.GatewayStub(await self._lines[peer].channel())
 
     async def invoke(self, function: str, arguments: bytes) -> bytes:
         """Every function is harmless to repeat, so a conflict and an unknown outcome alike are just tried again."""
@@ -72,11 +74,13 @@ class FabricLedger(Ledger):
             give_up, pause, current = time.monotonic() + _PATIENCE_SECONDS, 0.02, self._current
             refusers: list[int] = []
             while True:
+                if (credentials := self._holder.now()) != self._signer.credentials:
+                    self._signer = Signer(settings.msp, credentials)
                 try:
                     if self._newest and self._heights[current] < self._newest[0]:
                         # Or peers that are all a block behind would agree that the write never happened.
                         await self._commit_status(current, self._newest[1])
-                    about, envelope = await self._endorse(self._gateways[current], call)
+                    about, envelope = await self._endorse(await self._gateway(current), call)
                     if writes:
                         await self._submit(current, about, envelope)
                     self._current = current
@@ -89,9 +93,9 @@ class FabricLedger(Ledger):
                     if refusal := next((words.split(REFUSED, 1)[1] for _, words in said if REFUSED in words), None):
                         # A peer that is behind may refuse what the others allow.
                         refusers.append(current)
-                        if len(refusers) >= 3 and 2 * len(set(refusers)) > len(self._gateways):
+                        if len(refusers) >= 3 and 2 * len(set(refusers)) > len(self._lines):
                             raise Refused(refusal) from None
-                    current = (current + 1) % len(self._gateways)
+                    current = (current + 1) % len(self._lines)
                 finally:
                     honour_cancellation()
                 if time.monotonic() > give_up:
@@ -111,7 +115,7 @@ class FabricLedger(Ledger):
     async def _submit(self, peer: int, about: dict[str, str], envelope: Any) -> None:
         envelope.signature = self._signer.sign(envelope.payload)
         request = gateway_pb2.SubmitRequest(**about, prepared_transaction=envelope)
-        await self._gateways[peer].Submit(request, timeout=_CALL_SECONDS)
+        await (await self._gateway(peer)).Submit(request, timeout=_CALL_SECONDS)
         # The orderer takes invalid transactions too. Only the commit status says that this one counts.
         if (status := await self._commit_status(peer, about)) != transaction_pb2.VALID:
             raise _Invalid(f"it was marked {transaction_pb2.TxValidationCode.Name(status)}")
@@ -120,7 +124,7 @@ class FabricLedger(Ledger):
         """Waits until that peer has the transaction."""
         asked = gateway_pb2.CommitStatusRequest(**about, identity=self._signer.creator).SerializeToString()
         signed = gateway_pb2.SignedCommitStatusRequest(request=asked, signature=self._signer.sign(asked))
-        reply = await self._gateways[peer].CommitStatus(signed, timeout=_PATIENCE_SECONDS / 2)
+        reply = await (await self._gateway(peer)).CommitStatus(signed, timeout=_PATIENCE_SECONDS / 2)
         self._heights[peer] = max(self._heights[peer], reply.block_number)
         if not self._newest or reply.block_number > self._newest[0]:
             self._newest = reply.block_number, about

@@ -11,7 +11,7 @@ ENVIRONMENT = {"FABRIC_LOGGING_SPEC": "warning"}
 PEER_COMMAND, ORDERER_COMMAND = ["peer", "node", "start"], ["orderer", "start"]
 EXECUTABLE = "builder/"
 
-_KEY, _CERTIFICATE, _ROOT = "msp/keystore/key.pem", "msp/signcerts/cert.pem", "msp/cacerts/ca.pem"
+_KEY, CERTIFICATE, _ROOT = "msp/keystore/key.pem", "msp/signcerts/cert.pem", "msp/cacerts/ca.pem"
 _CRYPTO = {"Default": "SW", "SW": {"Hash": "SHA2", "Security": 256}}
 _UNUSED_PORT = "127.0.0.1:0"
 # Chaincode as a service needs nothing built, only its address handed back to the peer.
@@ -42,7 +42,7 @@ def _identity(node: Node) -> dict[str, bytes]:
     units = {f"{unit.capitalize()}OUIdentifier": {"OrganizationalUnitIdentifier": unit} for unit in UNITS}
     return {
         _KEY: node.credentials.key,
-        _CERTIFICATE: node.credentials.certificate,
+        CERTIFICATE: node.credentials.certificate,
         _ROOT: node.credentials.authority,
         "msp/tlscacerts/ca.pem": node.credentials.authority,
         "msp/config.yaml": json.dumps({"NodeOUs": {"Enable": True, **units}}).encode(),
@@ -53,7 +53,7 @@ def orderer_files(organisation: Organisation, node: Node, host: Host) -> dict[st
     tls = {
         "Enabled": True,
         "PrivateKey": str(host.config / _KEY),
-        "Certificate": str(host.config / _CERTIFICATE),
+        "Certificate": str(host.config / CERTIFICATE),
         "ClientAuthRequired": True,
         "ClientRootCAs": [str(host.config / _ROOT)],
     }
@@ -95,7 +95,7 @@ def peer_files(organisation: Organisation, node: Node, host: Host) -> dict[str, 
             "enabled": True,
             "clientAuthRequired": True,
             "key": {"file": _KEY},
-            "cert": {"file": _CERTIFICATE},
+            "cert": {"file": CERTIFICATE},
             "rootcert": {"file": _ROOT},
             "clientRootCAs": {"files": [_ROOT]},
         },

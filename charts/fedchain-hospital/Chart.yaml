@@ -1,0 +1,7 @@
+apiVersion: v2
+name: fedchain-hospital
+description: One hospital of a FedChain consortium, in a cluster of its own.
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.30.0-0"

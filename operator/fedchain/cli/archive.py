@@ -1,0 +1,231 @@
+"""A consortium's backup: a folder with an index, and an archive of each volume."""
+
+import gzip
+import hashlib
+import os
+import shutil
+import time
+import zlib
+from collections.abc import Callable, Collection, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, Literal
+
+import click
+
+from fedchain.api.base import Model, ObjectName
+from fedchain.api.hospital import MEMBERSHIP
+from fedchain.api.resources import KINDS, Resources
+from fedchain.api.workload import StoringWorkload
+from fedchain.cli.kubectl import Kubectl
+from fedchain.cli.visit import operator_settings, visiting
+from fedchain.controllers import children, consortium, fabric, names, pods
+from fedchain.controllers.plan import timestamp
+from fedchain.controllers.pods import Object
+from fedchain.durable import read_model, write_file
+from fedchain.errors import FedChainError, listing
+
+_INDEX = "backup.json"
+_STOP_SECONDS = 180
+# On what a restore has made until it is done, so that it can be run again.
+_UNFINISHED = "fedchain.io/restoring"
+# A hospital's cache holds its patients' pictures.
+_PACK = 'cd "$0" && ls -A | tar -cz --anchored --exclude=lost+found --exclude="hospitals/*/cache" -T -'
+_UNPACK = 'cd "$0" && tar -xpz && sync'
+
+
+class Backup(Model):
+    version: Literal[1] = 1
+    made_at: str
+    resources: list[dict[str, Any]]
+    secrets: list[dict[str, Any]]
+    volumes: dict[ObjectName, str]
+    """The SHA-256 of each one's archive."""
+
+
+def _parsed(objects: list[Object]) -> Resources:
+    resources = Resources()
+    for each in objects:
+        resources.add(KINDS[each["kind"]].model_validate(each, extra="ignore"))
+    return resources
+
+
+def _volumes(resources: Resources) -> dict[str, StoringWorkload]:
+    (only,) = resources.consortia.values()
+    here = (each for each in resources.hospitalclients.values() if not each.spec.remote)
+    return consortium.claims(only) | {names.child("state", each.name): each.spec for each in here}
+
+
+def _secret_names(resources: Resources) -> set[str]:
+    """The operator makes all the others anew."""
+    (only,) = resources.consortia.values()
+    ledger, store = only.spec.ledger.external, only.spec.store.external
+    own = [ledger.identity_secret if ledger else None, store.token_secret if store else None]
+    own += [each.spec.ledger_identity_secret for each in resources.meczones.values()]
+    return {names.child("authority", only.name), *fabric.key_secrets(only), *filter(None, own)}
+
+
+def _portable(found: Object, **annotations: str) -> Object:
+    metadata = found["metadata"]
+    kept = {name: text for name, text in metadata.get("annotations", {}).items() if not name.startswith("kubectl.")}
+    return {part: found[part] for part in ("apiVersion", "kind", "spec", "type", "data") if part in found} | {
+        "metadata": {"name": metadata["name"], "labels": metadata.get("labels", {}), "annotations": kept | annotations}
+    }
+
+
+def _members(kubectl: Kubectl, name: str) -> list[Object]:
+    if not (root := kubectl.get("consortia.fedchain.io", name)):
+        raise FedChainError(f"there is no Consortium {name}")
+    zones = [each for each in kubectl.items("meczones.fedchain.io") if each["spec"]["consortium"] == name]
+    homes = {each["metadata"]["name"] for each in zones}
+    hospitals = [each for each in kubectl.items("hospitalclients.fedchain.io") if each["spec"]["zone"] in homes]
+    clients = _parsed(hospitals).hospitalclients
+    return [
+        *(_portable(each, **{MEMBERSHIP: clients[each["metadata"]["name"]].membership}) for each in hospitals),
+        *map(_portable, zones),
+        _portable(root | {"spec": root["spec"] | {"suspend": False}}),
+    ]
+
+
+@contextmanager
+def _paused(kubectl: Kubectl, name: str, claims: Collection[str]) -> Iterator[None]:
+    """Volumes that are copied while they change would not fit together."""
+    was_paused = kubectl.get("consortia.fedchain.io", name)["spec"].get("suspend")
+
+    def suspend(value: str) -> None:
+        kubectl.run("patch", "consortia.fedchain.io", name, "--type=merge", f'--patch={{"spec":{{"suspend":{value}}}}}')
+
+    def users() -> list[str]:
+        return [
+            pod["metadata"]["name"]
+            for pod in kubectl.items("pods")
+            if pod["status"]["phase"] not in ("Succeeded", "Failed")
+            and any(
+                each.get("persistentVolumeClaim", {}).get("claimName") in claims
+                for each in pod["spec"].get("volumes", ())
+            )
+        ]
+
+    try:
+        suspend("true")
+        click.echo(f"Pausing {name}. If this command is killed, set its spec.suspend to false.", err=True)
+        deadline = time.monotonic() + _STOP_SECONDS
+        while running := users():
+            if time.monotonic() > deadline:
+                raise FedChainError(f"the Pods {listing(running)} do not stop; kubectl fedchain doctor may say why")
+            time.sleep(0.5)
+        yield
+    finally:
+        if not was_paused:
+            suspend("false")
+
+
+def _on_each(
+    kubectl: Kubectl, volumes: dict[str, StoringWorkload], image: str | None, work: Callable[[str, str], None]
+) -> None:
+    """`work` gets a claim, and a Pod that mounts it."""
+    settings = operator_settings(kubectl, image)
+
+    def visit(claim: str) -> None:
+        mount = pods.claim_mount(claim, names.STATE, read_only=False)
+        with visiting(kubectl, mount, volumes[claim], {}, settings, settings.operator_image) as pod:
+            work(claim, pod)
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(visit, volumes))
+
+
+def _archive(folder: Path, claim: str) -> Path:
+    return folder / f"{claim}.tar.gz"
+
+
+def _digest(archive: Path) -> str:
+    """Of what it holds, which takes reading it to its end."""
+    try:
+        with gzip.open(archive) as content:
+            return hashlib.file_digest(content, "sha256").hexdigest()
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise FedChainError(f"{archive} is damaged or cut short") from None
+
+
+def save(kubectl: Kubectl, name: str, folder: Path, image: str | None) -> Backup:
+    if folder.exists() and any(folder.iterdir()):
+        raise FedChainError(f"{folder} is not empty: each backup needs a folder of its own")
+    resources = _parsed(members := _members(kubectl, name))
+    secrets = {each: kubectl.get("secret", each) for each in sorted(_secret_names(resources))}
+    if lacking := [each for each, found in secrets.items() if not found]:
+        raise FedChainError(f"there is no Secret {listing(lacking)}: wait until the Consortium is Ready")
+    used = {
+        each["metadata"]["name"] for each in kubectl.items("persistentvolumeclaims") if each["spec"].get("volumeName")
+    }
+    volumes = {claim: owner for claim, owner in _volumes(resources).items() if claim in used}
+    folder.mkdir(parents=True, exist_ok=True)
+    folder.chmod(0o700)
+
+    def copy(claim: str, pod: str) -> None:
+        with _archive(folder, claim).open("xb") as archive:
+            kubectl.run_into(archive, "exec", pod, "--", "sh", "-c", _PACK, str(names.STATE))
+            os.fsync(archive.fileno())
+
+    with _paused(kubectl, name, volumes):
+        made_at = timestamp(datetime.now(UTC))
+        _on_each(kubectl, volumes, image, copy)
+    digests = {claim: _digest(_archive(folder, claim)) for claim in volumes}
+    backup = Backup(made_at=made_at, resources=members, secrets=list(map(_portable, secrets.values())), volumes=digests)
+    # Last, so a folder without it is no backup.
+    write_file(folder / _INDEX, backup.model_dump_json(indent=1).encode(), mode=0o600)
+    return backup
+
+
+def _checked(folder: Path, forget_later_spend: bool) -> Backup:
+    if not (folder / _INDEX).exists():
+        raise FedChainError(f"{folder} has no {_INDEX}: it is no backup, or one that did not finish")
+    backup = read_model(Backup, folder / _INDEX)
+    private = [name for name, each in _parsed(backup.resources).hospitalclients.items() if each.private_datasets]
+    if private and not forget_later_spend:
+        raise FedChainError(
+            f"the backup cannot know what privacy {listing(private)} spent after {backup.made_at}. Add "
+            "--forget-later-spend, and lower their budgets by that much before the next task"
+        )
+    for claim, digest in backup.volumes.items():
+        if _digest(_archive(folder, claim)) != digest:
+            raise FedChainError(f"{_archive(folder, claim)} is not the one that was saved")
+    return backup
+
+
+def _title(found: Object) -> str:
+    return f"{found['kind']}/{found['metadata']['name']}"
+
+
+def restore(kubectl: Kubectl, folder: Path, image: str | None, forget_later_spend: bool) -> Backup:
+    backup = _checked(folder, forget_later_spend)
+    volumes = {claim: owner for claim, owner in _volumes(_parsed(backup.resources)).items() if claim in backup.volumes}
+    claims = [children.claim(claim, owner.storage) for claim, owner in volumes.items()]
+    held = [_portable(each, **{_UNFINISHED: backup.digest()}) for each in (*backup.secrets, *claims)]
+    present = {
+        _title(each): each["metadata"].get("annotations", {})
+        for each in kubectl.items("fedchain,secrets,persistentvolumeclaims")
+    }
+    taken = [
+        title
+        for title in map(_title, (*backup.resources, *held))
+        if title in present and present[title].get(_UNFINISHED) != backup.digest()
+    ]
+    if taken:
+        raise FedChainError(f"the namespace already has {listing(taken)}; a restore overwrites nothing")
+    for each in held:
+        if _title(each) not in present:
+            kubectl.create(each)
+
+    def fill(claim: str, pod: str) -> None:
+        with _archive(folder, claim).open("rb") as archive:
+            command = ["sh", "-c", _UNPACK, str(names.STATE)]
+            kubectl.run("exec", "--stdin", pod, "--", *command, feed=lambda stream: shutil.copyfileobj(archive, stream))
+
+    _on_each(kubectl, volumes, image, fill)
+    kubectl.run("annotate", *map(_title, held), f"{_UNFINISHED}-")
+    for each in backup.resources:
+        kubectl.create(each)
+    return backup

@@ -1,0 +1,1 @@
+"""A hospital on its own premises."""
