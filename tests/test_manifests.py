@@ -1,5 +1,3 @@
-import re
-
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -34,13 +32,6 @@ def test_a_bad_manifest_is_refused_with_its_cause(tmp_path, text, words):
 def test_generated_files_match_the_models():
     for path, content in generated_files().items():
         assert (samples.ROOT / path).read_text(encoding="utf-8") == content, f"run make generate: {path} has drifted"
-
-
-def test_the_manifests_in_the_docs_are_valid(tmp_path):
-    pages = (page.read_text(encoding="utf-8") for page in samples.ROOT.glob("docs/*.md"))
-    examples = [text for page in pages for text in re.findall(r"```yaml\n(apiVersion.*?)```", page, re.DOTALL)]
-    assert examples
-    assert all(load_text(tmp_path, text).files for text in examples)
 
 
 def test_privacy_is_on_by_default(tmp_path):

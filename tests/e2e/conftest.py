@@ -53,9 +53,14 @@ class Release:
         if "CLUSTER_STATE" in os.environ and (missing := sorted(set(programs) - self.stand_ins.keys())):
             pytest.skip(f"NOT TESTED: {' and '.join(missing)} not on PATH")
 
+    def image_flags(self):
+        return [
+            f"--set=image.tag={self.tag}",
+            *(f"--set={_IMAGE_VALUES[program]}={each}" for program, each in self.stand_ins.items()),
+        ]
+
     def install(self, *flags, chart="charts/fedchain"):
-        image = [f"--set=image.registry={self.registry}", f"--set=image.tag={self.tag}"]
-        image += [f"--set={_IMAGE_VALUES[program]}={each}" for program, each in self.stand_ins.items()]
+        image = [f"--set=image.registry={self.registry}", *self.image_flags()]
         run(
             "helm",
             "upgrade",
@@ -69,8 +74,13 @@ class Release:
             "--wait",
         )
 
-    def uninstall(self):
-        run("helm", "uninstall", "fedchain", "-n", self.namespace.name, "--ignore-not-found", "--wait", "--timeout=2m")
+    def uninstall(self, namespace=None):
+        name = (namespace or self.namespace).name
+        run("helm", "uninstall", "fedchain", "-n", name, "--ignore-not-found", "--wait", "--timeout=2m")
+
+    def remove(self, namespace=None):
+        self.uninstall(namespace)
+        run("kubectl", "delete", "-f", "crds", "--ignore-not-found", "--timeout=2m")
 
     def pull_images(self):
         security = {
@@ -104,8 +114,7 @@ def release():
         installed.pull_images()
         yield installed
     finally:
-        installed.uninstall()
-        run("kubectl", "delete", "-f", "crds", "--ignore-not-found", "--timeout=2m")
+        installed.remove()
         run("kubectl", "delete", "namespace", installed.namespace.name, "--timeout=3m")
 
 

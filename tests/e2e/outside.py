@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from tests.cluster.network import NODE_ADDRESS
-from tests.e2e.shell import ENVIRONMENT, run
+from tests.e2e.shell import run
 
 ADDRESS, _ROUTER = "10.201.0.2", "10.201.0.1"
 
@@ -19,14 +19,6 @@ class Outside:
 
     def run(self, *words):
         return run(*self.command(*words))
-
-    @contextmanager
-    def running(self, *words, **streams):
-        with subprocess.Popen(self.command(*words), env=ENVIRONMENT, **streams) as process:
-            try:
-                yield process
-            finally:
-                process.terminate()
 
 
 @contextmanager

@@ -38,10 +38,10 @@ class _Program(click.Group):
             ) from None
 
 
-def _program(name: str, commands: list[click.Command], data_commands: list[click.Command]) -> click.Command:
+def _program(commands: list[click.Command], data_commands: list[click.Command]) -> click.Command:
     data = click.Group("data", [fetch, inspect, split, *data_commands], help="Look at, fetch and deal out datasets.")
     program = _Program(
-        name,
+        "fedchain",
         [*commands, keygen, unseal, predict, export, data],
         help="Hospitals train one diagnostic model without sharing patient data.",
         context_settings={"help_option_names": ["-h", "--help"], "show_default": True, "max_content_width": 110},
@@ -49,13 +49,17 @@ def _program(name: str, commands: list[click.Command], data_commands: list[click
     return click.version_option(package_name="fedchain")(program)
 
 
+PROGRAMS = {
+    "fedchain": _program([run, hospital, local_privacy, local_audit, chaincode, serve], []),
+    "kubectl fedchain": _program(
+        [status, doctor, invite, backup, restore, download, cluster_privacy, cluster_audit, rewards], [upload]
+    ),
+}
+
+
 def fedchain() -> None:
-    _program("fedchain", [run, hospital, local_privacy, local_audit, chaincode, serve], [])(prog_name="fedchain")
+    PROGRAMS["fedchain"](prog_name="fedchain")
 
 
 def kubectl_fedchain() -> None:
-    _program(
-        "kubectl fedchain",
-        [status, doctor, invite, backup, restore, download, cluster_privacy, cluster_audit, rewards],
-        [upload],
-    )(prog_name="kubectl fedchain")
+    PROGRAMS["kubectl fedchain"](prog_name="kubectl fedchain")
