@@ -34,7 +34,9 @@ class Reader:
         settings = json.loads(run("kubectl", "config", "view", "--raw", "--minify", "-o", "json"))
         settings["contexts"][0]["context"]["namespace"] = namespace.name
         (config := self.folder / f"{namespace.name}.kubeconfig").write_text(json.dumps(settings))
-        helm = f'helm() {{ if [ "$3" = charts/fedchain ]; then command helm "$@" {" ".join(self.helm_flags)}; else command helm "$@" {self.helm_flags[0]}; fi; }}'
+        # The page cannot know this run's images.
+        flags = f'$([ "$3" = charts/fedchain ] && echo {" ".join(self.helm_flags)} || echo {self.helm_flags[0]})'
+        helm = f'helm() {{ command helm "$@" {flags}; }}'
         environment = self.environment | {"KUBECONFIG": str(config)} | variables
         with (log := self.folder / f"{time.monotonic_ns()}.log").open("w") as output:
             shell = subprocess.Popen(

@@ -1,6 +1,10 @@
 """What the resources share: the model base class, CEL rules and names."""
 
+import ast
 import hashlib
+import inspect
+from collections.abc import Iterator
+from itertools import pairwise
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar
 
@@ -35,7 +39,21 @@ def built_in_or_own(field: str, names: list[str]) -> Rule:
     )
 
 
-def _add_rules(schema: dict[str, Any], model: type["Model"]) -> None:
+def _field_notes(model: type) -> Iterator[tuple[str, str]]:
+    """The string below each field. pydantic can collect these too, but then every program's start pays for it."""
+    (definition,) = ast.parse(inspect.getsource(model)).body
+    assert isinstance(definition, ast.ClassDef)
+    for pair in pairwise(definition.body):
+        match pair:
+            case ast.AnnAssign(target=ast.Name(id=name)), ast.Expr(value=ast.Constant(value=str(note))):
+                yield to_camel(name), note
+
+
+def _annotate(schema: dict[str, Any], model: type["Model"]) -> None:
+    # A generic model's concrete forms have no source of their own.
+    for ancestor in (each for each in reversed(model.__mro__) if issubclass(each, Model) and "[" not in each.__name__):
+        for name, note in _field_notes(ancestor):
+            schema["properties"][name]["description"] = note
     if model.rules:
         schema["x-kubernetes-validations"] = [{"rule": each.rule, "message": each.message} for each in model.rules]
 
@@ -48,8 +66,7 @@ class Model(BaseModel):
         extra="forbid",
         frozen=True,
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
-        json_schema_extra=_add_rules,
+        json_schema_extra=_annotate,
         defer_build=True,
     )
     rules: ClassVar[tuple[Rule, ...]] = ()
