@@ -36,6 +36,9 @@ def settled(documents, settings=SETTINGS):
     for document in documents:
         document["metadata"]["uid"] = f"uid-{document['metadata']['name']}"
         snapshot.resources.add(validate(document))
+    for name in ("evaluation-cardio", *(f"data-{each}" for each in snapshot.resources.hospitalclients)):
+        claim = {"kind": "PersistentVolumeClaim", "metadata": {"name": name}, "status": {"phase": "Bound"}}
+        snapshot.objects[key_of(claim)] = claim
     for _ in range(4):
         for child in all_children(snapshot):
             child["metadata"]["creationTimestamp"] = NOW.isoformat()
@@ -63,7 +66,7 @@ def test_what_holds_data_has_no_owner_and_all_else_has_one():
     unowned = {
         name
         for (_, name), each in settled(samples.consortium()).objects.items()
-        if "ownerReferences" not in each["metadata"]
+        if "ownerReferences" not in each["metadata"] and name.startswith("fedchain-")
     }
     assert unowned == {
         "fedchain-authority-cardio",
@@ -104,6 +107,14 @@ def test_a_hospitals_pod_settings_reach_its_job_alone():
     assert snapshot.get("PersistentVolumeClaim", "fedchain-state-a")["spec"]["storageClassName"] == "fast"
     assert "nodeSelector" not in job_of(snapshot, "b")
     assert [each["secret"]["secretName"] for each in pod["volumes"] if "secret" in each] == ["fedchain-ticket-a"]
+
+
+def test_no_pod_reads_a_claim_before_its_first_upload_ends():
+    snapshot = settled(samples.consortium())
+    del snapshot.objects["PersistentVolumeClaim", "evaluation-cardio"]
+    snapshot.get("PersistentVolumeClaim", "data-a")["metadata"]["annotations"] = {names.FILLING: ""}
+    plan = task.plan(snapshot.resources.trainingtasks["study"], snapshot)
+    assert [each["metadata"]["labels"][names.HOSPITAL] for each in plan.children] == ["b", "c"]
 
 
 def test_a_users_text_is_not_expanded_by_the_kubelet():

@@ -42,7 +42,7 @@ def test_a_task_outlives_every_certificate_and_then_an_upgrade(uploaded, release
     uploaded.patch("consortium/cardio", certificateSeconds=None)
     try:
         release.install(f"--set=image.tag={tag}", chart=chart)
-        assert "NEWER" in run("kubectl", "get", "tasks", "-n", uploaded.name)
+        assert "NEWER" in run("kubectl", "get", "trainingtasks", "-n", uploaded.name)
 
         def all_are_new():
             running = [each for each in uploaded.get("pods") if each["status"]["phase"] != "Succeeded"]

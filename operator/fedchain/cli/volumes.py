@@ -79,13 +79,16 @@ def _fill(settings: OperatorSettings, overwrite: bool, claim: _Claim) -> None:
         storage = Storage(
             size=f"{math.ceil(2.5 * size / 2**30)}Gi", storage_class_name=claim.placement.storage.storage_class_name
         )
-        claim.kubectl.create(children.claim(claim.name, storage))
+        made = children.claim(claim.name, storage)
+        made["metadata"]["annotations"] = {names.FILLING: ""}
+        claim.kubectl.create(made)
     mount = pods.claim_mount(claim.name, names.data_mount(claim.name), read_only=False)
     with visiting(claim.kubectl, mount, claim.placement, claim.labels, settings, settings.operator_image) as pod:
         for there, here in claim.copies.items():
             command = ["fedchain", "serve", "receive", str(there), *(["--replace"] if overwrite else [])]
             claim.kubectl.run("exec", "--stdin", pod, "--", *command, feed=partial(parcel.pack, here))
             click.echo(f"{here} -> claim {claim.name}, {there.relative_to(names.data_mount(claim.name))}")
+    claim.kubectl.run("annotate", "persistentvolumeclaim", claim.name, f"{names.FILLING}-")
 
 
 def fill_claims(

@@ -41,6 +41,12 @@ def own_claim_cause(snapshot: Snapshot, name: str) -> Finding | None:
     return data_claim_cause(snapshot, name)
 
 
+def is_filled(snapshot: Snapshot, name: str) -> bool:
+    """Some volumes are made writable only by their first Pod, so that must not be one that only reads."""
+    claim = snapshot.get("PersistentVolumeClaim", name)
+    return bool(claim and names.FILLING not in claim["metadata"].get("annotations", ()))
+
+
 def data_claim_cause(snapshot: Snapshot, name: str) -> Finding | None:
     """Nothing for a claim that is bound, or that will bind when a Pod uses it."""
     claim = snapshot.get("PersistentVolumeClaim", name)
@@ -48,6 +54,8 @@ def data_claim_cause(snapshot: Snapshot, name: str) -> Finding | None:
         return problem("ClaimMissing", f"there is no claim {name}: set claimName, or use kubectl fedchain data upload")
     if claim["metadata"].get("deletionTimestamp"):
         return problem("ClaimDeleted", f"the claim {name} is being deleted, and goes when its Pods do")
+    if not is_filled(snapshot, name):
+        return pending("Uploading", f"the claim {name} waits for kubectl fedchain data upload to finish")
     if _is_bound(claim):
         return None
     wanted = claim["spec"].get("storageClassName")

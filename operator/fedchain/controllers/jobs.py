@@ -3,6 +3,7 @@
 from fedchain.api.hospital import HospitalClient
 from fedchain.api.task import TrainingTask
 from fedchain.controllers import children, names, pods
+from fedchain.controllers.diagnosis import is_filled
 from fedchain.controllers.pods import Object
 from fedchain.controllers.snapshot import Snapshot
 from fedchain.federation.parts import CREDENTIALS, hospital_folder
@@ -35,6 +36,8 @@ def training_job(task: TrainingTask, hospital: HospitalClient, snapshot: Snapsho
         return None
     dataset = task.dataset_at(hospital)
     claim = names.dataset_claim(hospital.name, dataset)
+    if not is_filled(snapshot, claim):
+        return None
     settings = HospitalSettings(
         edge=names.address(edge, snapshot.namespace),
         task=task.metadata.uid,
@@ -65,6 +68,8 @@ def evaluation_job(task: TrainingTask, snapshot: Snapshot) -> Object | None:
     if not (credentials := _issued(snapshot, task, secret)):
         return None
     claims = evaluation_claims(task)
+    if not all(is_filled(snapshot, claim) for claim in claims.values()):
+        return None
     settings = PublisherSettings(
         coordinator=names.address(names.child("coordinator", task.spec.consortium), snapshot.namespace),
         task=task.metadata.uid,

@@ -13,6 +13,8 @@ WORKLOAD = "fedchain.io/workload"
 CONSORTIUM = "fedchain.io/consortium"
 HOSPITAL = "fedchain.io/hospital"
 TASK = "fedchain.io/task"
+# On a new claim until it has been filled.
+FILLING = "fedchain.io/filling"
 
 CONFIG = Path("/fedchain/config")
 LEDGER_IDENTITY = Path("/fedchain/ledger")
