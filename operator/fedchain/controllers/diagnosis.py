@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from datetime import datetime, timedelta
 
+from fedchain.controllers import names
 from fedchain.controllers.plan import Finding, good, pending, problem, worst
 from fedchain.controllers.pods import Object
 from fedchain.controllers.snapshot import Key, Snapshot
