@@ -13,6 +13,8 @@ from unittest.mock import patch
 import psutil
 
 from benchmarks.common import say
+from fedchain.api.workload import Storage
+from fedchain.controllers import children
 from tests import samples
 from tests.cluster import control_plane, search_path
 
@@ -81,6 +83,7 @@ async def measure() -> dict[str, Any]:
             samples.resource("Consortium", "cardio", **samples.EMBEDDED),
             *(samples.resource("MECZone", f"zone-{each}", consortium="cardio") for each in range(ZONES)),
             *(samples.hospital(f"hospital-{each}", f"zone-{each % ZONES}") for each in range(HOSPITALS)),
+            *(children.claim(f"data-hospital-{each}", Storage()) for each in range(HOSPITALS)),
             samples.task(),
         )
         process = multiprocessing.get_context("spawn").Process(target=_operate, args=[kubeconfig], daemon=True)
