@@ -7,17 +7,18 @@ import click
 from fedchain.federation.parts import tune_process
 from tests.cluster import MissingPrograms
 
+_NAMES = "chaos commands data encryption job ledger privacy reading reconciling rounds scale training"
+
 
 @click.command()
-@click.argument(
-    "name",
-    type=click.Choice(
-        ["chaos", "data", "encryption", "ledger", "privacy", "reading", "reconciling", "scale", "training"]
-    ),
-)
+@click.argument("name", type=click.Choice(_NAMES.split()))
 @click.option("--json", "as_json", is_flag=True, help="Print only JSON on standard output.")
 def main(name: str, as_json: bool) -> None:
-    """A case is another's cost over ours, and has a target. Everything else is a figure."""
+    """A case is another's cost over ours, and has a target. Everything else is a figure.
+
+    Of `job`, `rounds` and `scale`, FEDCHAIN_ONLY picks the cases whose names match a regular expression.
+    FEDCHAIN_RUNS sets how many runs the first two alternate.
+    """
     tune_process()
     try:
         report = asyncio.run(import_module(f"benchmarks.{name}").measure())
@@ -27,7 +28,7 @@ def main(name: str, as_json: bool) -> None:
         click.echo(json.dumps(report, indent=1))
         return
     for case in report["cases"]:
-        click.echo(f"{case['name']}: {case['ratio']:.1f} times (target {case['target']})")
+        click.echo(f"{case['name']}: {case['ratio']:.2f} times (target {case['target']})")
     for figure, value in report["figures"].items():
         click.echo(f"{figure}: {json.dumps(value)}")
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -20,6 +21,10 @@ DATA = Path(os.environ.get("FEDCHAIN_DATA", samples.ROOT.parent / "shared/data")
 
 def say(words: str) -> None:
     print(words, file=sys.stderr, flush=True)
+
+
+def is_chosen(case: str) -> bool:
+    return bool(re.search(os.environ.get("FEDCHAIN_ONLY", ""), case))
 
 
 def averaged(tests: list[Figures]) -> dict[str, Any]:
@@ -60,12 +65,16 @@ class Run(NamedTuple):
     out: Path
 
 
+def edited(manifest: Path, **spec: object) -> Path:
+    """A copy beside it, with these fields of the task changed."""
+    *others, task = kubectl_yaml.load_all(manifest.read_bytes())
+    copy = manifest.with_name(f"run-{time.monotonic_ns()}.yaml")
+    copy.write_text(kubectl_yaml.dump_all([*others, task | {"spec": task["spec"] | spec}]))
+    return copy
+
+
 def run_trial(trial: Path, **spec: object) -> Run:
-    """`fedchain run`, with these fields of the task changed."""
-    *others, task = kubectl_yaml.load_all((trial / "fedchain.yaml").read_bytes())
-    name = f"run-{time.monotonic_ns()}"
-    manifest = trial / f"{name}.yaml"
-    manifest.write_text(kubectl_yaml.dump_all([*others, task | {"spec": task["spec"] | spec}]))
-    began = time.perf_counter()
-    fedchain("run", manifest, "--out", trial / name, "--state", trial / name / "state")
-    return Run(time.perf_counter() - began, json.loads((trial / name / "result.json").read_text()), trial / name)
+    manifest = edited(trial / "fedchain.yaml", **spec)
+    out, began = manifest.with_suffix(""), time.perf_counter()
+    fedchain("run", manifest, "--out", out, "--state", out / "state")
+    return Run(time.perf_counter() - began, json.loads((out / "result.json").read_text()), out)

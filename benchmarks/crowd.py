@@ -25,7 +25,6 @@ from fedchain.local.processes import Processes, warm_up
 from tests import samples
 
 _LOOPBACK = "127.0.0.1"
-_HOSTS = 2
 
 
 @cache
@@ -87,7 +86,8 @@ class Crowd:
 
 
 @asynccontextmanager
-async def crowded(folder, hospitals, zones, size, **spec):
+async def crowded(folder, hospitals, zones, size, hosts=2, route=None, **spec):
+    """The hospitals share so many processes. `route(part, address)` gives the address that its callers dial."""
     warm_up()
     uid, authority, listen = str(uuid.uuid4()), Authority.create("cardio"), f"{_LOOPBACK}:0"
     own, changes = folder / uid, Changes()
@@ -96,34 +96,38 @@ async def crowded(folder, hospitals, zones, size, **spec):
     declared = DeclaredTask(name="study", spec=task, hospitals=list(homes))
     crowd = Crowd(uid, own, Director(Declaration(zones=homes, tasks={uid: declared}), changes.notify), changes)
     dataset, addresses = Dataset(**samples.hospital("table")["spec"]["datasets"][0]), {}
+    dialled = {} if route else addresses
 
     async def start(part, name, role, settings, *rest):
         child = await processes.start(part, name, settings, authority.issue(role, name, _LOOPBACK), *rest)
         addresses[name], crowd.hub[name] = f"{_LOOPBACK}:{await child.port()}", psutil.Process(child.process.pid)
+        if route:
+            dialled[name] = await route(part, addresses[name])
         crowd.idle[name] = crowd.hub[name].memory_info().rss
 
     def hospital(name):
-        places = {"edge": addresses[homes[name]], "path": own / "table.csv", "state": own / "state" / name}
+        places = {"edge": dialled[homes[name]], "path": own / "table.csv", "state": own / "state" / name}
         settings = s.HospitalSettings(task=uid, dataset=dataset, private_datasets=[], **places)
         return settings, authority.issue(Role.APPLICANT, name)
 
-    with Processes() as processes:
+    # As in a Pod, each of the hub's parts imports only what it needs.
+    with Processes("spawn") as processes:
         settings = s.CoordinatorSettings(listen=listen, ledger=own, store=own)
         await start("coordinator", "coordinator", Role.COORDINATOR, settings, authority)
         for zone in sorted(set(homes.values())):
-            await start("edge", zone, Role.EDGE, s.EdgeSettings(listen=listen, coordinator=addresses["coordinator"]))
+            await start("edge", zone, Role.EDGE, s.EdgeSettings(listen=listen, coordinator=dialled["coordinator"]))
         everyone, context = list(map(hospital, homes)), multiprocessing.get_context("forkserver")
-        hosts = [context.Process(target=_host, args=[everyone[each::_HOSTS]], daemon=True) for each in range(_HOSTS)]
+        running = [context.Process(target=_host, args=[everyone[each::hosts]], daemon=True) for each in range(hosts)]
         directing = asyncio.create_task(
             crowd.director.run(addresses["coordinator"], authority.issue(Role.OPERATOR, "crowd"))
         )
         try:
-            for host in hosts:
+            for host in running:
                 await asyncio.to_thread(host.start)
             yield crowd
         finally:
             directing.cancel()
             await asyncio.gather(directing, return_exceptions=True)
-            for host in filter(lambda each: each.pid, hosts):
+            for host in filter(lambda each: each.pid, running):
                 host.kill()
                 host.join()

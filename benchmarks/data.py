@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import roc_auc_score
 
-from benchmarks.common import DATA, averaged, fedchain, say
+from benchmarks.common import DATA, averaged, edited, fedchain, say
 from fedchain.aggregation.checkpoint import Checkpoint
-from fedchain.api import kubectl_yaml
 from fedchain.api.manifests import load
 from fedchain.audit.bundle import MODEL_FILE
 from fedchain.data.cache import Cache
@@ -28,13 +27,6 @@ from tests import samples
 RUNS = 3
 OFF = {"privacy": {"enabled": False}}
 Scored = tuple[Figures, float]
-
-
-def _edited(manifest: Path, **spec: object) -> Path:
-    *others, task = kubectl_yaml.load_all(manifest.read_bytes())
-    edited = manifest.with_name(f"{time.monotonic_ns()}.yaml")
-    edited.write_text(kubectl_yaml.dump_all([*others, task | {"spec": task["spec"] | spec}]))
-    return edited
 
 
 def _scored(trial: Trial, weights: np.ndarray) -> Scored:
@@ -88,7 +80,7 @@ def _uci_heart(folder: Path, seed: int) -> Path:
     (folder / "test.data").write_text("\n".join(held))
     source = load([manifest]).hospitalclients["va"].spec.datasets[0].model_dump(mode="json", exclude_defaults=True)
     test = {field: value for field, value in source.items() if field not in ("name", "trial")}
-    return _edited(manifest, evaluation={"test": test | {"path": "../test.data"}})
+    return edited(manifest, evaluation={"test": test | {"path": "../test.data"}})
 
 
 def _official_test(folder: Path) -> Path:
@@ -97,7 +89,7 @@ def _official_test(folder: Path) -> Path:
     fedchain("data", "split", DATA / "chest-xray/train", *options)
     (task,) = load([folder]).trainingtasks.values()
     test = {"format": "Images", "path": str(DATA / "chest-xray/test")}
-    return _edited(folder / "fedchain.yaml", evaluation=task.spec.evaluation.plain() | {"test": test}, **OFF)
+    return edited(folder / "fedchain.yaml", evaluation=task.spec.evaluation.plain() | {"test": test}, **OFF)
 
 
 async def measure() -> dict[str, Any]:
@@ -114,9 +106,9 @@ async def measure() -> dict[str, Any]:
         xray = samples.example("chest-xray", folder, DATA)
         figures |= _compared("chest-xray, ε = 1", [xray] * RUNS, state)
         for case, manifest in {
-            "chest-xray, privacy off": _edited(xray, **OFF),
+            "chest-xray, privacy off": edited(xray, **OFF),
             "chest-xray's official test, privacy off": _official_test(folder / "official"),
             "lidc": samples.example("lidc", folder, DATA),
         }.items():
-            figures |= _compared(case, [_edited(manifest, seed=seed) for seed in range(RUNS)], state)
+            figures |= _compared(case, [edited(manifest, seed=seed) for seed in range(RUNS)], state)
         return {"cases": [], "figures": figures}

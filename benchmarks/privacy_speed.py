@@ -5,17 +5,14 @@ import statistics
 import time
 import warnings
 from collections.abc import Callable
-from itertools import chain, repeat
+from functools import partial
 from typing import Any
 
 import numpy as np
-import torch
-from opacus import PrivacyEngine
-from opacus.utils.uniform_sampler import UniformWithReplacementSampler
-from torch.utils.data import DataLoader, TensorDataset
 
 from benchmarks.common import say
-from fedchain.aggregation.checkpoint import Card
+from benchmarks.peers.work import private_steps
+from fedchain.aggregation.checkpoint import Card, Checkpoint
 from fedchain.data.examples import Examples
 from fedchain.data.schema import ECG_CLASSES, Schema
 from fedchain.learning.models import initial_checkpoint
@@ -32,30 +29,10 @@ _STEPS, _RATE = 5, 0.01
 
 
 def _opacus(trainer: Trainer, prepared: Prepared, batch: int, mode: str) -> Callable[[], None]:
-    """With batches by tensor indexing, which is many times quicker than its own DataLoader."""
-    model, criterion = copy.deepcopy(trainer.network.layers), torch.nn.CrossEntropyLoss()
+    model = copy.deepcopy(trainer.network.layers)
     for parameter in model.parameters():
         parameter.data = parameter.data.clone()
-    model, optimiser, *rest = PrivacyEngine().make_private(
-        module=model,
-        optimizer=torch.optim.SGD(model.parameters(), _RATE),
-        data_loader=DataLoader(TensorDataset(prepared.features, prepared.labels), batch),
-        criterion=criterion,
-        noise_multiplier=1.0,
-        max_grad_norm=1.0,
-        grad_sample_mode=mode,
-    )
-    criterion = rest[0] if mode == "ghost" else criterion
-    batches = chain.from_iterable(repeat(UniformWithReplacementSampler(num_samples=ROWS, sample_rate=batch / ROWS)))
-
-    def steps() -> None:
-        for _ in range(_STEPS):
-            rows = torch.from_numpy(np.array(next(batches)))
-            optimiser.zero_grad()
-            criterion(model(prepared.features.index_select(0, rows)), prepared.labels[rows]).backward()
-            optimiser.step()
-
-    return steps
+    return partial(private_steps(model, prepared.features, prepared.labels, batch, 1.0, 1.0, mode), _STEPS, _RATE)
 
 
 def _speed(steps: Callable[[], object], batch: int) -> float:
@@ -79,6 +56,11 @@ def _compare(card: Card, weights: np.ndarray, prepared: Prepared, batch: int) ->
         steps()
     runs = [{name: _speed(steps, batch) for name, steps in sides.items()} for _ in range(REPEATS)]
     return {name: statistics.median(run[name] for run in runs) for name in sides}
+
+
+def fastest_mode(start: Checkpoint, prepared: Prepared, batch: int) -> str:
+    with warnings.catch_warnings(action="ignore"):
+        return max(MODES, key=_compare(start.card, start.weights, prepared, batch).__getitem__)
 
 
 def measure_speed() -> tuple[list[dict[str, Any]], dict[str, Any]]:

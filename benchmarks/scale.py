@@ -9,7 +9,7 @@ from typing import Any
 
 import psutil
 
-from benchmarks.common import peak_memory, say
+from benchmarks.common import is_chosen, peak_memory, say
 from benchmarks.crowd import Crowd, crowded
 
 
@@ -70,6 +70,8 @@ async def measure() -> dict[str, Any]:
         cases[f"600 MB, {name}"] = partial(_rounds, 2, 1, 150_000_000, 0, **scheme(name, minGroup=2))
     figures = {}
     for name, case in cases.items():
+        if not is_chosen(name):
+            continue
         figures[name] = await case()
         say(f"{name}: {figures[name]}")
     return {"cases": [], "figures": figures}

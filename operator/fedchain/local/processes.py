@@ -12,12 +12,10 @@ from importlib import import_module
 from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 from fedchain.errors import FedChainError
-from fedchain.federation.parts import ENTRY_POINTS, Part
-
-_context = multiprocessing.get_context("forkserver")
+from fedchain.federation.parts import ENTRY_POINTS, Part, tune_process
 
 
 class Stopped(FedChainError):
@@ -26,7 +24,7 @@ class Stopped(FedChainError):
 
 def warm_up() -> None:
     """Begin the imports now, while the manifests and the evaluation data are read."""
-    _context.set_forkserver_preload(["fedchain.local.preload"])
+    multiprocessing.set_forkserver_preload(["fedchain.local.preload"])
     # Ctrl-C reaches the whole process group; only the first process should act on it.
     handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
@@ -43,6 +41,7 @@ def _main(part: Part, arguments: tuple[Any, ...], pipe: Connection) -> None:
         os._exit(1)
 
     threading.Thread(target=leave_with_parent, daemon=True).start()
+    tune_process()
     # The first process reports whatever the user needs to know, once.
     logging.disable(logging.WARNING)
     module, function = ENTRY_POINTS[part]
@@ -97,8 +96,9 @@ async def _readable(descriptor: int) -> None:
 
 
 class Processes:
-    def __init__(self) -> None:
+    def __init__(self, start_method: Literal["forkserver", "spawn"] = "forkserver") -> None:
         self.children: list[Child] = []
+        self._context: Any = multiprocessing.get_context(start_method)
 
     def __enter__(self) -> Self:
         return self
@@ -111,8 +111,8 @@ class Processes:
             child.process.join()
 
     async def start(self, part: Part, title: str, *arguments: Any) -> Child:
-        ours, theirs = _context.Pipe(duplex=False)
-        process = _context.Process(target=_main, args=(part, arguments, theirs), name=title, daemon=True)
+        ours, theirs = self._context.Pipe(duplex=False)
+        process = self._context.Process(target=_main, args=(part, arguments, theirs), name=title, daemon=True)
         starting = asyncio.create_task(asyncio.to_thread(process.start))
         try:
             await asyncio.shield(starting)

@@ -1,0 +1,1 @@
+"""Flower and NVIDIA FLARE. The other files here run in the peers' own environments."""
