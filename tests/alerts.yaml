@@ -21,6 +21,7 @@ tests:
       - {series: 'kubelet_volume_stats_available_bytes{persistentvolumeclaim="other"}', values: 5x30}
       - {series: 'fedchain_ledger_failures_total{namespace="n"}', values: 0 2x9 2+60x20}
       - {series: 'up{namespace="n", fedchain_component="edge"}', values: 1x10 0x20}
+      - {series: 'fedchain_resource_ready{kind="HospitalClient", name="far"}', values: 1x2 0x28}
       - {series: 'up{namespace="n", job="other"}', values: 0x30}
     promql_expr_test:
       - {expr: 'ALERTS{alertstate="firing"}', eval_time: 9m, exp_samples: []}
@@ -30,6 +31,7 @@ tests:
           - {labels: '{alertname="FedChainTaskStuck", task="bad"}', value: 1}
           - {labels: '{alertname="FedChainHospitalLost", hospital="a"}', value: 1}
           - {labels: '{alertname="FedChainBudgetNearlySpent", hospital="a"}', value: 1}
+          - {labels: '{alertname="FedChainNotReady"}', value: 1}
           - {labels: '{alertname="FedChainDiskNearlyFull"}', value: 1}
           - {labels: '{alertname="FedChainLedgerDown"}', value: 1}
           - {labels: '{alertname="FedChainPartDown"}', value: 1}

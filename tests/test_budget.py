@@ -87,6 +87,29 @@ def test_only_the_steps_taken_are_charged_and_the_rest_is_released(tmp_path):
     assert balance(tmp_path) == (spent, 0, pytest.approx(2.93, abs=0.02))
 
 
+@pytest.mark.parametrize("claim", ["ended", "mislaid"])
+def test_the_hub_cannot_free_the_room_of_a_task_that_can_still_train(tmp_path, claim):
+    with closing(Visit(tmp_path, "one", budget(1))) as visit, pytest.raises(FedChainError, match="reserved by"):
+        visit.train(1)
+        Visit(tmp_path, "two", budget(1), recorded=[Recorded(uid="one", name="study", **{claim: True})])
+
+
+@pytest.mark.parametrize("field", ["clipNorm", "clipRoom", "batchSize", "localSteps"])
+def test_a_recipe_that_would_void_the_guarantee_is_no_offer(tmp_path, field):
+    with closing(Visit(tmp_path)) as visit:
+        offer = visit.offer.plain()
+    offer["recipe"][field] = 1e-25 if field.startswith("clip") else 0
+    with pytest.raises(ValueError, match=field):
+        type(visit.offer).model_validate(offer)
+
+
+def test_the_steps_of_training_that_diverges_are_charged(tmp_path):
+    with closing(Visit(tmp_path, terms=budget(), training={"learningRate": 1000, "clipNorm": 100})) as visit:
+        with pytest.raises(FedChainError, match="diverged"):
+            visit.train(1)
+        assert balance(tmp_path)[0] > 0.3
+
+
 def test_the_final_score_is_charged_even_if_the_task_hardly_trained(tmp_path):
     with closing(Visit(tmp_path, terms=budget(), rounds=100, evaluation=None)) as visit:
         visit.train(1)

@@ -32,6 +32,7 @@ from fedchain.identity.invitation import Invitation
 from fedchain.premises import membership
 from fedchain.premises.membership import Membership
 from fedchain.premises.policy import read_policy
+from fedchain.premises.service import Service
 from fedchain_chaincode.world import Refused
 from tests import samples
 from tests.backends.proxy import proxy_to
@@ -142,6 +143,28 @@ async def seat_of(state):
         aclosing(edge.follow(protocol.FOLLOW_SEAT, m.Nothing())) as seats,
     ):
         return await anext(seats)
+
+
+@in_a_loop
+async def test_a_hospital_that_joins_another_consortium_leaves_the_first_at_once(folder):
+    async with waiting(folder) as first, waiting(folder) as second:
+        await (own := Membership(folder / "own")).join(invite(first), False)
+        service = Service(own.state, write_policy(folder))
+        listening = asyncio.create_task(persist(service._listen))
+        try:
+            for federation in (first, second):
+                if federation is second:
+                    await own.join(invite(second), True)
+                async with asyncio.timeout(10):
+                    while list(service._asked or ()) != [federation.uid]:
+                        await service._changes.wait()
+        finally:
+            listening.cancel()
+
+
+def test_a_path_that_starts_with_a_tilde_is_a_name(tmp_path):
+    (file := tmp_path / "policy.yaml").write_text("datasets: [{name: a, format: WFDB, path: ~export, trial: true}]")
+    assert read_policy(file).datasets[0].path == str(tmp_path / "~export")
 
 
 @in_a_loop
@@ -307,6 +330,7 @@ def test_an_approval_is_of_the_terms_that_were_shown(tmp_path):
     [
         ("", "one YAML mapping"),
         ("datasets: []", "datasets"),
+        ("datasets: [{name: a, format: WFDB, path: x, trial: true}]\nmodels:\n# - mlp", "models has no value"),
         ("datasets: [{name: a, format: WFDB, path: x}]", "needs either a budget"),
         (
             "datasets: [{name: a, format: WFDB, path: x, trial: true}]\napproveEachtask: true",

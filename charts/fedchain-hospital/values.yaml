@@ -6,7 +6,8 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# A Secret whose `token` is the last word of the invitation. To join again, put a new one there and restart the Pod.
+# A Secret whose `token` is the last word of the invitation. It can go once the hospital has joined.
+# To join again, put a new one there and restart the Pod.
 tokenSecret: invitation
 
 # The policy file's content.

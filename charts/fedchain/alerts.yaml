@@ -25,6 +25,13 @@ groups:
         annotations:
           summary: The hospital {{ $labels.hospital }} is not taking part in its running tasks.
           action: Run kubectl get hospital {{ $labels.hospital }} -o wide, and look at its Pods and its zone's edge. It rejoins by itself once it can.
+      - alert: FedChainNotReady
+        expr: fedchain_resource_ready == 0
+        for: 20m
+        labels: {severity: warning}
+        annotations:
+          summary: The {{ $labels.kind }} {{ $labels.name }} is not ready. A remote hospital is not while it is away.
+          action: Run kubectl fedchain doctor -n {{ $labels.namespace }}.
       - alert: FedChainBudgetNearlySpent
         expr: fedchain_hospital_budget_left_epsilon < 0.1 * fedchain_hospital_budget_epsilon
         labels: {severity: info}
@@ -37,7 +44,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: A certificate of the kind {{ $labels.holder }} in {{ $labels.namespace }} ends within 30 days.
-          action: Run kubectl fedchain doctor. A remote hospital must connect to renew its own. An authority needs a new Consortium.
+          action: A remote hospital must connect to renew its own, and an authority needs a new Consortium. For the others, read the operator's log.
       - alert: FedChainDiskNearlyFull
         expr: >-
           kubelet_volume_stats_available_bytes{persistentvolumeclaim=~"(data-)?fedchain-.*"}

@@ -14,7 +14,9 @@
   "volumeMounts" $mounts
   "terminationMessagePolicy" "FallbackToLogsOnError"
   "securityContext" (dict "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true "capabilities" (dict "drop" (list "ALL"))) }}
-{{- $token := dict "name" "FEDCHAIN_TOKEN" "valueFrom" (dict "secretKeyRef" (dict "name" .Values.tokenSecret "key" "token")) }}
+{{- $token := dict "name" "FEDCHAIN_TOKEN" "valueFrom" (dict "secretKeyRef" (dict "name" .Values.tokenSecret "key" "token" "optional" true)) }}
+{{- /* Once it has joined, a token that is gone or spent must not keep it from starting. */}}
+{{- $join := list "sh" "-c" "fedchain hospital join || test -e /state/membership.json" }}
 apiVersion: v1
 kind: ConfigMap
 metadata: {name: {{ $name }}}
@@ -60,7 +62,7 @@ spec:
       tolerations: {{ toJson .Values.tolerations }}
       securityContext: {{ merge (dict "runAsNonRoot" true "fsGroupChangePolicy" "OnRootMismatch" "seccompProfile" (dict "type" "RuntimeDefault")) .Values.securityContext | toJson }}
       initContainers:
-        - {{ merge (dict "name" "join" "command" (list "fedchain" "hospital" "join") "env" (append $env $token)) $container | toJson }}
+        - {{ merge (dict "name" "join" "command" $join "env" (append $env $token)) $container | toJson }}
       containers:
         - {{ merge (dict "name" "hospital" "command" (list "fedchain" "hospital" "serve" "/policy/policy.yaml") "env" $env) $container | toJson }}
       volumes:

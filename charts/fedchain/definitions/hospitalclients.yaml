@@ -462,6 +462,8 @@ spec:
                     \ exceed the whole."
                   properties:
                     dataset:
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
                       type: string
                     allowance:
                       description: Whether this is `allowances.perExample`.

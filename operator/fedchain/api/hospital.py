@@ -72,7 +72,7 @@ class HospitalSpec(StoringWorkload):
 class Balance(Model):
     """One lifetime budget. Tasks cost less together than their ε add up to, so the parts can exceed the whole."""
 
-    dataset: str
+    dataset: Name
     allowance: bool
     """Whether this is `allowances.perExample`."""
     unit: Unit

@@ -1,4 +1,4 @@
-"""The policy file of a hospital on its own premises. It never leaves there."""
+"""The policy file of a hospital on its own premises."""
 
 from pydantic import Field
 
@@ -17,7 +17,7 @@ class Terms(Model):
     """A task waits until a person has run `fedchain hospital approve`."""
 
     def objection(self, spec: TaskSpec) -> str | None:
-        if self.models is not None and spec.model.name not in self.models:
+        if self.models is not None and spec.model.name.lower() not in map(str.lower, self.models):
             return f"its policy does not allow the model {spec.model.name}"
         if not spec.encryption.is_on:
             return "its policy requires encryption" if self.require_encryption else None

@@ -68,18 +68,25 @@ class ModelSpec(Model):
         return ours == theirs
 
 
+Steps = Annotated[int, Field(ge=1, le=10_000)]
+Epochs = Annotated[float, Field(gt=0, le=100)]
+BatchSize = Annotated[int, Field(ge=1, le=1_000_000)]
+Rate = Annotated[float, Field(gt=0, le=1000)]
+ClipNorm = Annotated[float, Field(ge=0.001, le=1000)]
+
+
 class Training(Model):
     """Each field overrides the model's own default."""
 
-    local_steps: Annotated[int, Field(ge=1, le=10_000)] | None = None
+    local_steps: Steps | None = None
     """Steps that each hospital takes in a round."""
-    local_epochs: Annotated[float, Field(gt=0, le=100)] | None = None
+    local_epochs: Epochs | None = None
     """In place of `localSteps`: expected passes over its data, so that a larger hospital takes more steps."""
-    batch_size: Annotated[int, Field(ge=1, le=1_000_000)] | None = None
+    batch_size: BatchSize | None = None
     """Expected patients, or under `unit: Example` or with privacy off, examples, in a step."""
-    learning_rate: Annotated[float, Field(gt=0, le=1000)] | None = None
+    learning_rate: Rate | None = None
     """In the first round. It falls in a straight line over the rounds."""
-    clip_norm: Annotated[float, Field(ge=0.001, le=1000)] | None = None
+    clip_norm: ClipNorm | None = None
     """The bound on one patient's, or one example's, gradient."""
 
     rules = (Rule("!(has(self.localSteps) && has(self.localEpochs))", "set either localSteps or localEpochs"),)

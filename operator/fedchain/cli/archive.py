@@ -203,29 +203,32 @@ def restore(kubectl: Kubectl, folder: Path, image: str | None, forget_later_spen
     backup = _checked(folder, forget_later_spend)
     volumes = {claim: owner for claim, owner in _volumes(_parsed(backup.resources)).items() if claim in backup.volumes}
     claims = [children.claim(claim, owner.storage) for claim, owner in volumes.items()]
-    held = [_portable(each, **{_UNFINISHED: backup.digest()}) for each in (*backup.secrets, *claims)]
+    held, resources = (
+        [_portable(each, **{_UNFINISHED: backup.digest()}) for each in group]
+        for group in ([*backup.secrets, *claims], backup.resources)
+    )
     present = {
         _title(each): each["metadata"].get("annotations", {})
         for each in kubectl.items("fedchain,secrets,persistentvolumeclaims")
     }
-    taken = [
-        title
-        for title in map(_title, (*backup.resources, *held))
-        if title in present and present[title].get(_UNFINISHED) != backup.digest()
-    ]
-    if taken:
+    titles = list(map(_title, (*held, *resources)))
+    if taken := [each for each in titles if each in present and present[each].get(_UNFINISHED) != backup.digest()]:
         raise FedChainError(f"the namespace already has {listing(taken)}; a restore overwrites nothing")
-    for each in held:
-        if _title(each) not in present:
-            kubectl.create(each)
+
+    def create(objects: list[Object]) -> None:
+        for each in objects:
+            if _title(each) not in present:
+                kubectl.create(each)
 
     def fill(claim: str, pod: str) -> None:
         with _archive(folder, claim).open("rb") as archive:
             command = ["sh", "-c", _UNPACK, str(names.STATE)]
             kubectl.run("exec", "--stdin", pod, "--", *command, feed=lambda stream: shutil.copyfileobj(archive, stream))
 
-    _on_each(kubectl, volumes, image, fill)
-    kubectl.run("annotate", *map(_title, held), f"{_UNFINISHED}-")
-    for each in backup.resources:
-        kubectl.create(each)
+    create(held)
+    # Resources come only after the volumes are whole, and their Pods may have written there since.
+    if not present.keys() & set(map(_title, resources)):
+        _on_each(kubectl, volumes, image, fill)
+    create(resources)
+    kubectl.run("annotate", *titles, f"{_UNFINISHED}-")
     return backup

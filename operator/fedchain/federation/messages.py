@@ -34,6 +34,7 @@ from fedchain_chaincode.records import (
 )
 
 MAX_EVALUATION_BYTES = 2 << 30
+MAX_BUDGETS = 128
 _MAX_SCHEME_KEY, _CARD_ROOM = 1 << 20, 16 << 20
 
 
@@ -375,7 +376,7 @@ class Spendings(Model):
 
 
 class Statement(AboutHospital):
-    budgets: Annotated[list[Balance], Field(max_length=128)]
+    budgets: Annotated[list[Balance], Field(max_length=MAX_BUDGETS)]
 
 
 class Statements(Model):

@@ -1,5 +1,6 @@
 """A member's key and certificate, and the identity that a certificate states."""
 
+import math
 import ssl
 import tempfile
 import time
@@ -132,6 +133,9 @@ class Reread:
     def mounted(cls, folder: Path) -> Self:
         # The kubelet swaps a link to a whole folder, so following it once gives files that belong together.
         return cls(lambda: Credentials.read((folder / Credentials.FILES[1]).resolve().parent))
+
+    def forget(self) -> None:
+        self._read_at = -math.inf
 
     def now(self) -> Credentials:
         if time.monotonic() - self._read_at > _REREAD_SECONDS:

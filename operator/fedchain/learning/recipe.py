@@ -2,12 +2,14 @@
 
 import math
 
+from pydantic import Field
+
 from fedchain.aggregation.encoding import Reach
 from fedchain.aggregation.strategies import strategy_for
 from fedchain.aggregation.strategies.base import Pace
 from fedchain.aggregation.strategies.fedavgm import DEFAULT_MOMENTUM
 from fedchain.api.base import Model
-from fedchain.api.task import TaskSpec
+from fedchain.api.task import BatchSize, ClipNorm, Epochs, Rate, Steps, TaskSpec
 from fedchain.learning.catalogue import Family, family_of
 
 _MOST_GRADIENT = 16
@@ -15,18 +17,20 @@ _TUNED_FOR = 5
 
 
 class Recipe(Model):
-    local_steps: int
-    local_epochs: float | None = None
-    batch_size: int
-    learning_rate: float
-    last_rate: float = 0
+    """It reaches a hospital from the hub, and the privacy of the arithmetic rests on these bounds."""
+
+    local_steps: Steps
+    local_epochs: Epochs | None = None
+    batch_size: BatchSize
+    learning_rate: Rate
+    last_rate: float = Field(default=0, ge=0, le=1)
     """The share of the learning rate that is left at the end."""
-    server_rate: float = 0.3
+    server_rate: Rate = 0.3
     """For the adaptive strategies."""
-    clip_norm: float = 1.0
-    clip_room: float = 1
+    clip_norm: ClipNorm = 1.0
+    clip_room: float = Field(default=1, ge=1, le=10)
     """How many times the clip norm a hospital may use, if its noise then still fits. Clipping biases a rare class."""
-    max_noise: float | None = None
+    max_noise: Rate | None = None
     """The most spread that one step's noise may have in each weight. A small hospital lowers its rate to fit."""
 
     def sample_rate(self, groups: int) -> float:

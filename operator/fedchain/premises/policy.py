@@ -1,5 +1,6 @@
 """Read a hospital's policy file."""
 
+import os
 from pathlib import Path
 
 from fedchain.api.manifests import read_yaml
@@ -13,13 +14,17 @@ def read_policy(file: Path) -> Policy:
     try:
         match read_yaml(file):
             case [dict(fields)]:
+                # Taking the default for a list whose lines are all commented out would allow everything.
+                if blank := [name for name, value in fields.items() if value is None]:
+                    raise FedChainError(f"{blank[0]} has no value: give it one, or remove it for the default")
                 policy = checked(Policy, fields)
             case _:
                 raise FedChainError("a policy is one YAML mapping, with datasets in it")
     except FedChainError as error:
         raise FedChainError(f"{file}: {error}") from None
+    # Path's own raises for a name such as ~export.csv.
     datasets = [
-        each.model_copy(update={"path": str(file.absolute().parent / Path(each.path).expanduser())})
+        each.model_copy(update={"path": str(file.absolute().parent / os.path.expanduser(each.path))})  # noqa: PTH111
         for each in policy.datasets
     ]
     return policy.model_copy(update={"datasets": datasets})

@@ -57,19 +57,28 @@ class Service:
         except FedChainError as error:
             self._asked = {}
             raise Refused(str(error)) from None
-        record, greeted = self._membership.record(), False
-        async with Client(record.edge, self._holder, is_far=True) as edge:
-            try:
-                async for seat in edge.follow(protocol.FOLLOW_SEAT, Nothing()):
-                    if not greeted:
-                        log.info(
-                            "serving as %s, through %s", Identity.of(record.certificate.encode()).name, record.edge
-                        )
-                    self._asked, greeted = seat.tasks, True
-                    self._changes.notify()
-            except Refused:
-                self._asked = {}
-                raise
+        record = self._membership.record()
+        try:
+            await together(self._follow(record.edge), self._until_rejoined(record.invitation))
+        except Refused:
+            self._asked = {}
+            self._changes.notify()
+            raise
+
+    async def _follow(self, address: str) -> None:
+        greeted = False
+        async with Client(address, self._holder, is_far=True) as edge:
+            async for seat in edge.follow(protocol.FOLLOW_SEAT, Nothing()):
+                if not greeted:
+                    log.info("serving as %s, through %s", Identity.of(self._holder.now().certificate).name, address)
+                self._asked, greeted = seat.tasks, True
+                self._changes.notify()
+
+    async def _until_rejoined(self, invitation: str) -> None:
+        while self._membership.record().invitation == invitation:
+            await self._changes.wait(_LOOK_SECONDS)
+        self._holder.forget()
+        raise Refused("the hospital has joined anew, and leaves the tasks that it had")
 
     def _reread_policy(self) -> None:
         """One that cannot be read allows nothing."""

@@ -117,6 +117,8 @@ class Coordinator:
                 )
                 self._drivers[uid] = self._work.create_task(self._drive(self._boards[uid]))
             self._boards[uid].declared, self._boards[uid].zones = declared, declaration.zones
+        for hospital in self._budgets.keys() - declaration.zones.keys():
+            del self._budgets[hospital]
         self.roll.declare(declaration)
         return m.Nothing()
 
@@ -209,7 +211,10 @@ class Coordinator:
 
     async def _take_statement(self, edge: Identity, statement: m.Statement) -> m.Nothing:
         self._require_in_zone(statement.hospital, edge)
-        self._budgets[statement.hospital] = statement.budgets
+        # A remote hospital speaks only of the dataset that it is asked for.
+        earlier = self._budgets.get(statement.hospital, []) if statement.hospital in self.roll.remote else []
+        newest = {(each.dataset, each.allowance): each for each in (*earlier, *statement.budgets)}
+        self._budgets[statement.hospital] = list(newest.values())[-m.MAX_BUDGETS :]
         self._statements.notify()
         return m.Nothing()
 

@@ -47,11 +47,11 @@ class Approvals:
 
     def objection(self, offer: Offer, terms: Terms, dataset: str) -> str | None:
         """Why the hospital does not so much as read its data for this offer."""
-        if offer.spec.dataset != dataset:
-            return f"its policy offers no dataset {offer.spec.dataset}"
-        if words := terms.objection(offer.spec):
-            return words
         path, content = self._offers / f"{offer.task}.json", offer.model_dump_json().encode()
+        unknown = offer.spec.dataset != dataset and f"its policy offers no dataset {offer.spec.dataset}"
+        if words := unknown or terms.objection(offer.spec):
+            path.unlink(missing_ok=True)
+            return words
         if not path.exists() or path.read_bytes() != content:
             write_file(path, content)
         if decision := self.decision(offer):

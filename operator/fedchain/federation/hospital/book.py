@@ -97,11 +97,14 @@ class Book:
         with self._reading():
             self._database.execute("REPLACE INTO spendings VALUES (?, ?, ?)", (uid, text, _checksum(uid, text)))
 
-    def release(self, uids: Iterable[str], for_good: bool = False) -> None:
-        """Give back what these tasks have not used. One that may go on still needs its saved update."""
+    def release(self, uids: Iterable[str], for_good: bool = False, is_own: bool = False) -> None:
+        """Give back what these tasks have not used. One that may go on still needs its saved update.
+
+        While a task's process lives it can still train, so only that process can free its room.
+        """
         with self.transaction() as database:
             spendings = self.spendings()
-            for uid in spendings.keys() & set(uids):
+            for uid in [each for each in spendings.keys() & set(uids) if is_own or not self.is_running(each)]:
                 if spendings[uid].reserved:
                     self.write(uid, spendings[uid].model_copy(update={"reserved": False}))
                 if for_good:

@@ -51,7 +51,7 @@ class Hospital:
         self._state: TaskState | None = None
         self._report: m.Report | None = None
         self._duties: Duties | None = None
-        self._stated_at, self._declined = -math.inf, ""
+        self._stated_at, self._declined, self._asked_for = -math.inf, "", ""
 
     def close(self) -> None:
         if self._state:
@@ -83,6 +83,7 @@ class Hospital:
         if not (offer := view.offer):
             return
         require(offer.task == self._settings.task, "the offer is for another task")
+        self._asked_for = offer.spec.dataset
         try:
             self._require_allowed(offer)
             if not self._report or self._report.offer != offer.digest():
@@ -121,12 +122,15 @@ class Hospital:
         if self._state and self._settings.private_datasets:
             with suppress(Unreconciled):
                 budgets = await asyncio.to_thread(self._state.book.balances, self._settings.private_datasets)
+                if self._settings.terms:
+                    # The hub has no need to know what else the policy holds.
+                    budgets = [each for each in budgets if each.dataset == self._asked_for]
                 await self._edge.call(protocol.SEND_STATEMENT, m.Statement(hospital=self._name, budgets=budgets))
 
     async def _leave(self) -> None:
         with suppress(Unreconciled):
             self._state = self._state or TaskState(Book(self._settings.state), self._settings.task)
-            await asyncio.to_thread(self._state.book.release, [self._settings.task], True)
+            await asyncio.to_thread(self._state.book.release, [self._settings.task], for_good=True, is_own=True)
             await self._state_budgets()
 
     def _public_words(self, error: Exception) -> str:

@@ -11,7 +11,7 @@ from fedchain.aggregation.strategies import strategy_for
 from fedchain.blob import Blob
 from fedchain.data.examples import Examples
 from fedchain.data.rows import selected
-from fedchain.errors import FedChainError
+from fedchain.errors import FedChainError, Withdrawal
 from fedchain.federation.hospital.state import Account, TaskState
 from fedchain.federation.messages import Assignment, Offer
 from fedchain.learning.frozen import NOTHING
@@ -105,7 +105,12 @@ class Participant:
         update, offered = trainer.round(
             strategy_for(offer.spec.strategy), start, memory, assignment.pace, spending.noise, random
         )
-        codes, residual = Quantiser(encoding, checkpoint.scales).codes(update, len(self._examples), owed)
+        try:
+            codes, residual = Quantiser(encoding, checkpoint.scales).codes(update, len(self._examples), owed)
+        except Withdrawal:
+            # That it has diverged is news of the update too.
+            self._save(account.model_copy(update={"spending": spending}))
+            raise
         arrays = {"codes": codes, "residual": residual, "memory": memory, "offered memory": offered, "ciphertext": None}
         parts = {name: None if each is None else Blob(each.tobytes()) for name, each in arrays.items()}
         self._save(account.model_copy(update={"newest": assignment, "spending": spending}), parts)

@@ -65,4 +65,4 @@ class TaskState:
         """A task that has trained may yet go on, so it keeps its reservation."""
         own = self.book.spendings().get(self._uid)
         if own and not own.has_released:
-            self.book.release([self._uid])
+            self.book.release([self._uid], is_own=True)
