@@ -44,7 +44,7 @@ def _ours(updates: list[np.ndarray], scheme: str = "BFV") -> tuple[_Cost, np.nda
         total = total_of(ways[0], [(each, {"one": 1}) for each in contents])
     with cost.of("decrypt"):
         for way in ways:
-            mean = Quantiser(way.encoding).mean(way.decode(total, len(ways)), len(ways), len(ways)).update
+            mean = Quantiser(way.encoding).mean(way.decode(total, len(ways)), len(ways), len(ways)).whole()
     cost.update_bytes, cost.total_bytes = contents[0].size, total.size
     return cost, mean
 

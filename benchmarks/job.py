@@ -27,7 +27,9 @@ from tests import samples
 
 _FLOWER = ("flower simulator", "flower processes")
 # FLARE encrypts only under FedAvg, and Opacus clips only single examples.
-_COMMON = {"strategy": {"name": "FedAvg"}, "encryption": {"scheme": "None"}}
+_DEFAULTS = {"strategy": {"name": "FedAvg"}, "encryption": {"scheme": "BFV"}, "screening": {"enabled": True}}
+# No peer tries each update on the validation set.
+_COMMON = _DEFAULTS | {"encryption": {"scheme": "None"}, "screening": {"enabled": False}}
 _PER_EXAMPLE = {"privacy": {"epsilon": 1, "unit": "Example"}}
 _STEADY = {"training": {"localSteps": 10, "batchSize": 512}}
 
@@ -46,7 +48,7 @@ _CASES = {
     "ECG": _Case("mitdb", _FLOWER, 3),
     "ECG, steady rounds of an MLP": _Case("mitdb", _FLOWER, 2, {"model": {"name": "mlp"}} | _STEADY, "round"),
     "ECG, steady rounds of a CNN": _Case("mitdb", _FLOWER, 2, {"model": {"name": "cnn"}} | _STEADY, "round"),
-    "ECG, encrypted": _Case("mitdb", ("flare encrypted",), 10, {"encryption": {"scheme": "BFV"}}),
+    "ECG, encrypted": _Case("mitdb", ("flare encrypted",), 10, _DEFAULTS),
     "heart-indicators": _Case("heart-indicators", (*_FLOWER, "flare simulator"), 2),
     "chest X-ray": _Case("chest-xray", (*_FLOWER, "flare simulator"), 2, _PER_EXAMPLE, runs=1),
 }
@@ -97,7 +99,7 @@ def _brief(manifest: Path, state: Path) -> tuple[dict[str, Any], Checkpoint]:
 async def _race(name: str, case: _Case, folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
     manifest, race, briefs = _manifest(case, folder), Race(name, case.measure), []
 
-    async def ours() -> Measures:
+    async def ours(manifest: Path) -> Measures:
         run = Path(tempfile.mkdtemp(dir=folder))
         found = timed([sys.executable, "-m", "fedchain", "run", manifest, "--out=out", "--state=state"], run)
         ends = {int(named[1]): at for at, line in found.lines if (named := re.match(r"round +(\d+)/", line))}
@@ -113,7 +115,10 @@ async def _race(name: str, case: _Case, folder: Path) -> tuple[dict[str, Any], d
         shutil.rmtree(run)
         return times | {"test": Figures.of(Score(confusion=last["test"]), start.card.data.classes)}
 
-    await race.run({"ours": ours} | {each: partial(theirs, *each.split()) for each in case.peers}, case.runs)
+    sides = {"ours": partial(ours, manifest)} | {each: partial(theirs, *each.split()) for each in case.peers}
+    if not case.spec and case.data == "mitdb":
+        sides["ours, screening"] = partial(ours, edited(manifest, screening=_DEFAULTS["screening"]))
+    await race.run(sides, case.runs)
     figures = {side: each | averaged([run["test"] for run in race.runs[side]]) for side, each in race.figures().items()}
     say(f"{name}: {figures}")
     return race.case(case.target), figures | {"Opacus's mode": briefs[0]["mode"]}

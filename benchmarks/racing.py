@@ -98,7 +98,7 @@ def run_peer(peer: str, way: str, folder: Path, hospitals: int) -> tuple[Measure
 
 
 class Race:
-    """The side named `ours` against all the others."""
+    """The side named `ours` against all whose names do not start so."""
 
     def __init__(self, name: str, measure: str) -> None:
         self.name, self._measure = name, measure
@@ -115,7 +115,7 @@ class Race:
         return statistics.median(each[measure or self._measure] for each in self.runs[side])
 
     def _best(self, measure: str | None = None) -> float:
-        return min(self._median(side, measure) for side in self.runs if side != "ours")
+        return min(self._median(side, measure) for side in self.runs if not side.startswith("ours"))
 
     def case(self, target: float, measure: str | None = None) -> dict[str, Any]:
         ratio = round(self._best(measure) / self._median("ours", measure), 2)

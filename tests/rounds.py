@@ -2,6 +2,8 @@
 
 from functools import cache
 
+import numpy as np
+
 from fedchain.aggregation.carriers import CIPHERS, carrier_for
 from fedchain.aggregation.encoding import Encoding
 from fedchain.aggregation.gathering import Sum
@@ -27,6 +29,10 @@ def carrier(scheme, size, key_name="ours", **changes):
 
 def sent(way, update=None, examples=1, codes=None):
     return Blob.of(way.encode(Quantiser(way.encoding).codes(update, examples)[0] if codes is None else codes))
+
+
+def decoded(way, total, members):
+    return np.concatenate(list(way.decode(total, members)))
 
 
 def total_of(way, parts):

@@ -7,14 +7,15 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
-from fedchain.aggregation.checkpoint import Card, Checkpoint, Stamp
-from fedchain.aggregation.closing import Discard, close_round
+from fedchain.aggregation.checkpoint import PIECE, Card, Checkpoint, Stamp
+from fedchain.aggregation.closing import Closer, Discard
 from fedchain.aggregation.encoding import Group
 from fedchain.aggregation.gathering import Sum, gathering_for
 from fedchain.aggregation.quantising import MAX_MOVE, Quantiser
 from fedchain.aggregation.strategies import strategy_for
 from fedchain.aggregation.strategies.base import Pace
 from fedchain.api.task import StrategySpec
+from fedchain.blob import Blob, framed
 from fedchain.errors import FedChainError, Withdrawal
 from tests.rounds import SCHEMES, carrier, sent, total_of
 
@@ -30,10 +31,14 @@ hospitals = st.lists(st.tuples(updates, st.integers(1, 10**7), st.integers(0, 3)
 
 
 def close(checkpoint, total, group, way, settings):
-    closed = close_round(
-        checkpoint, total, group, way, strategy_for(settings), Pace(schedule=1, steps=1, server_rate=1, population=1)
-    )
-    return closed if isinstance(closed, Discard) else closed.checkpoint
+    pace, stamp = Pace(schedule=1, steps=1, server_rate=1, population=1), Stamp(task="t", round=1)
+    closer = Closer(total, group, way, strategy_for(settings), pace)
+    closed, stored = closer.in_memory(checkpoint), closer.stored(checkpoint.pack(stamp), stamp)
+    if isinstance(closed, Discard):
+        assert stored == closed
+        return closed
+    assert stored.digest == closed.checkpoint.pack(stamp).digest
+    return closed.checkpoint
 
 
 def full(value, size=SIZE):
@@ -56,7 +61,24 @@ def test_two_tiers_give_the_bytes_of_one_and_the_weighted_mean(scheme, members, 
     assert tiered.read() == total_of(way, flat).read()
     mean = Quantiser(way.encoding).mean(way.decode(tiered, len(members)), len(members), sum(sizes))
     expected = np.average([update.astype(float) for update, _, _ in members], axis=0, weights=sizes)
-    np.testing.assert_allclose(mean.update, expected, atol=1e-3)
+    np.testing.assert_allclose(mean.whole(), expected, atol=1e-3)
+
+
+@pytest.mark.parametrize("scheme", SCHEMES)
+@pytest.mark.parametrize("size", [PIECE, 2 * PIECE + 5])
+def test_a_model_of_many_pieces_closes_as_one(scheme, size):
+    way, random = carrier(scheme, size, reach={"move": 8, "norm": 1e6}), np.random.default_rng(0)
+    weights, velocity, update = random.random((3, size), np.float32)
+    start = Checkpoint(CARD.model_copy(update={"shapes": [("w", [size])]}), weights, {"velocity": velocity})
+    total = total_of(way, [(sent(way, update), {"one": 1})])
+    closed = close(start, total, ALONE, way, StrategySpec(name="FedAvgM", momentum=0.5))
+    packed = closed.pack(Stamp(task="t", round=1))
+    np.testing.assert_allclose(Checkpoint.unpack(packed).state["velocity"], 0.5 * velocity + update, atol=1e-4)
+    np.testing.assert_allclose(Checkpoint.unpack(packed).weights, weights + 0.5 * velocity + update, atol=1e-4)
+    frames = list(packed.frames(1 << 30))
+    for damaged in (frames[:-1], [*frames, frames[-1]], frames[1:]):
+        with pytest.raises(FedChainError, match="damaged"):
+            Checkpoint.unpack(Blob.of(framed(damaged)))
 
 
 @pytest.mark.parametrize("value", [np.nan, np.inf, MAX_MOVE + 1])
@@ -160,7 +182,7 @@ def test_sparse_rounds_take_turns_over_every_weight(size, keep, first):
     seen = set()
     for number in range(first, first + int(np.ceil(1 / keep))):
         encoding = carrier("None", size, round=number, compression={"keep": keep}).encoding
-        chosen = np.flatnonzero(Quantiser(encoding).mean(np.ones(encoding.codes, np.int32), 1, 1).update)
+        chosen = np.flatnonzero(Quantiser(encoding).mean([np.ones(encoding.codes, np.int32)], 1, 1).whole())
         assert len(chosen) == encoding.sent
         seen.update(chosen)
     assert len(seen) == size

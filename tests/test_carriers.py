@@ -17,7 +17,7 @@ from fedchain.api.task import MAX_HOSPITALS
 from fedchain.blob import CHUNK, Blob, framed
 from fedchain.errors import FedChainError
 from fedchain.identity.envelope import Opener
-from tests.rounds import SCHEMES, carrier, sent, total_of
+from tests.rounds import SCHEMES, carrier, decoded, sent, total_of
 
 ONE = {"a": 1}
 
@@ -76,7 +76,7 @@ def test_any_codes_come_back_within_the_stated_size(scheme, size, hospitals, bit
     codes = np.random.default_rng(size).integers(-limit, limit, way.encoding.codes, np.int32, endpoint=True)
     total = total_of(way, [(sent(way, codes=codes), ONE)])
     assert total.size <= way.max_bytes
-    np.testing.assert_array_equal(way.decode(total, 1), codes)
+    np.testing.assert_array_equal(decoded(way, total, 1), codes)
 
 
 @pytest.mark.parametrize(
@@ -157,7 +157,7 @@ def test_a_foreign_key_or_a_miscounted_total_shows_when_it_is_opened(scheme):
     good, foreign = (sent(way, np.ones(6, np.float32)) for way in (ours, theirs))
     for parts in ([good, foreign], [good]):
         with pytest.raises(BadUpdate, match="not the sum of 2 updates"):
-            ours.decode(total_of(ours, [(each, ONE) for each in parts]), 2)
+            decoded(ours, total_of(ours, [(each, ONE) for each in parts]), 2)
 
 
 @pytest.mark.parametrize("scheme", CIPHERS)
@@ -168,14 +168,14 @@ def test_no_two_ciphertexts_are_alike_and_two_that_cancel_break_nothing(scheme):
     (negated,) = way.parts(first, 0)
     sealapi.Evaluator(way.context()).negate_inplace(negated)
     total = total_of(way, [(each, ONE) for each in (first, Blob.of(way.joined([way.dump(negated)])), second)])
-    assert way.decode(total, 1).tolist() == list(range(6))
+    assert decoded(way, total, 1).tolist() == list(range(6))
 
 
 def test_ckks_floods_its_error_before_anything_is_shared():
     """At a half, where rounding alone would show the sign of the ciphertext's error, the result is a fair coin."""
     way = carrier("CKKS", DEGREE - 1)
     total = sent(way, codes=np.full(DEGREE - 1, 0.5))
-    first, second = way.decode(total, 1), way.decode(total, 1)
+    first, second = decoded(way, total, 1), decoded(way, total, 1)
     assert 0.45 < np.mean(first == second) < 0.55
     error = 3.24 * np.sqrt(DEGREE * MAX_HOSPITALS / 2) / way.scale
     assert ckks.FLOOD / error > 2**56
@@ -185,9 +185,9 @@ def test_ckks_floods_its_error_before_anything_is_shared():
 @settings(max_examples=20)
 def test_sealed_content_is_the_same_everywhere_and_any_change_shows(size, random):
     key, content = TaskKey("t"), np.random.default_rng(size).bytes(size)
-    sealed = key.seal(content)
-    assert sealed.digest == TaskKey("t", key.secret).seal(content).digest
-    assert key.unseal(sealed, "it") == content
+    sealed = key.seal(Blob(content))
+    assert sealed.digest == TaskKey("t", key.secret).seal(Blob(content)).digest
+    assert key.unseal(sealed, "it").read() == content
     flipped = bytearray(sealed.read())
     flipped[random.randrange(len(flipped))] ^= 1
     spoilt = [

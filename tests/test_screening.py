@@ -7,6 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from fedchain.aggregation.encoding import BadUpdate
 from fedchain.aggregation.screening import GARBAGE, NoiseLimit, effect_fault
 from fedchain.aggregation.weights import weight_cap
 from fedchain.api.task import TaskSpec
@@ -37,8 +38,15 @@ def test_the_noise_limit_sees_noise_whatever_the_gradient(classes, inputs, seed)
     gradient = random.normal(0, 9, (classes, inputs + 1))
     gradient -= gradient.mean(0)
     update, noise = np.append(gradient[:, :-1], gradient[:, -1]), random.normal(0, 0.1, gradient.size)
-    assert not limit.fault(update + noise, 1)
-    assert "times the noise" in limit.fault(update + 5 * noise, 1)
+
+    def watched(values):
+        return np.concatenate(
+            list(limit.watched(np.array_split(np.append([9.0] * seed, values), 7), seed + len(values), 1))
+        )
+
+    assert (watched(update + noise)[seed:] == update + noise).all()
+    with pytest.raises(BadUpdate, match="times the noise"):
+        watched(update + 5 * noise)
 
 
 @pytest.mark.parametrize(

@@ -129,5 +129,6 @@ class Job:
     def judge(self, weights: list[np.ndarray], is_last: bool) -> None:
         """After each round, as FedChain does."""
         note = {"validation": self._scored(weights, "validation"), "at": time.time()}
+        note |= {"test": self._scored(weights, "test")} if is_last else {}
         with (self.folder / "rounds.jsonl").open("a") as log:
-            print(json.dumps(note | ({"test": self._scored(weights, "test")} if is_last else {})), file=log)
+            log.write(json.dumps(note) + "\n")

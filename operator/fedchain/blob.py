@@ -54,13 +54,13 @@ class Blob:
             hashed.update(chunk)
         return hashed.hexdigest()
 
-    def frames(self) -> Iterator[bytes]:
+    def frames(self, longest: int = 2 * CHUNK) -> Iterator[bytes]:
         """What `framed` joined. Raises ValueError at the first one that is cut short or too long."""
         start = 0
         while start < self.size:
             size = int.from_bytes(self.part(start, _LENGTH), "little")
             start += _LENGTH + size
-            if size > 2 * CHUNK or start > self.size:
+            if size > longest or start > self.size:
                 raise ValueError("a frame is cut short, or too long")
             yield self.part(start - size, size)
 

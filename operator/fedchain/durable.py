@@ -17,7 +17,7 @@ from fedchain.errors import FedChainError, require_version
 Stored = TypeVar("Stored", bound=BaseModel)
 
 
-def write_file(path: Path, content: bytes | Blob, mode: int = 0o666) -> None:
+def write_file(path: Path, content: bytes | memoryview | Blob, mode: int = 0o666) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{uuid.uuid4().hex}.draft")
     try:

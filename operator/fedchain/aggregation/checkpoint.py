@@ -2,16 +2,26 @@
 
 import hashlib
 import math
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from typing import Self
 
 import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
 
 from fedchain import tensors
 from fedchain.api.base import Model
 from fedchain.api.task import ModelSpec
+from fedchain.blob import Blob, framed
 from fedchain.data.schema import Schema
+from fedchain.errors import FedChainError
 from fedchain.tensors import Array
+
+# So many weights are stored, and closed, together.
+PIECE = 1 << 18
+_LONGEST_FRAME = 64 << 20
 
 
 class Scaling(Model):
@@ -62,19 +72,68 @@ class Checkpoint:
     card: Card
     weights: Array
     state: dict[str, Array] = field(default_factory=dict)
-    """The strategy's own."""
+    """The strategy's own, each with a value for every weight."""
     scales: Array | None = None
     """Of compressed updates."""
 
-    def pack(self, stamp: Stamp) -> bytes:
-        arrays = {"weights": self.weights, **self.state} | ({} if self.scales is None else {"scales": self.scales})
-        return tensors.pack(arrays, _Header(card=self.card, stamp=stamp))
+    def piece(self, span: slice) -> Self:
+        return replace(self, weights=self.weights[span], state={name: each[span] for name, each in self.state.items()})
+
+    def pieces(self) -> Iterator[Self]:
+        return (self.piece(slice(start, start + PIECE)) for start in range(0, len(self.weights), PIECE))
 
     @classmethod
-    def unpack(cls, content: bytes) -> Self:
-        arrays, header = tensors.unpack(content, _Header, "the checkpoint")
-        weights, scales = arrays.pop("weights"), arrays.pop("scales", None)
-        return cls(header.card, weights, arrays, scales)
+    def joined(cls, pieces: Iterable[Self]) -> Self:
+        rest = iter(pieces)
+        first = next(rest)
+        if len(first.weights) == (size := first.card.size):
+            return next(rest, first)
+        state = {name: np.empty(size, each.dtype) for name, each in first.state.items()}
+        whole = replace(first, weights=np.empty(size, np.float32), state=state)
+        for room, piece in zip(whole.pieces(), chain([first], rest), strict=True):
+            room.weights[:] = piece.weights
+            for name, each in room.state.items():
+                each[:] = piece.state[name]
+        return whole
+
+    @staticmethod
+    def packed(pieces: Iterable["Checkpoint"], stamp: Stamp) -> Blob:
+        """A frame with the card and the scales, and one for each piece, so that nobody need hold all of it."""
+
+        def frames() -> Iterator[bytes]:
+            for place, piece in enumerate(pieces):
+                if not place:
+                    scales = {} if piece.scales is None else {"scales": piece.scales}
+                    yield tensors.pack(scales, _Header(card=piece.card, stamp=stamp))
+                # The library orders the tensors by type and name, so the same content gives the same CID.
+                yield safetensors.numpy.save({"weights": piece.weights, **piece.state})
+
+        return Blob.of(framed(frames()))
+
+    def pack(self, stamp: Stamp) -> Blob:
+        return self.packed(self.pieces(), stamp)
+
+    @classmethod
+    def pieces_in(cls, content: Blob) -> Iterator[Self]:
+        try:
+            frames = content.frames(_LONGEST_FRAME)
+            first, header = tensors.unpack(next(frames, b""), _Header, "the checkpoint")
+            for start, frame in zip(range(0, size := header.card.size, PIECE), frames, strict=True):
+                arrays = safetensors.numpy.load(frame)
+                if any(each.shape != (min(PIECE, size - start),) for each in arrays.values()):
+                    raise ValueError
+                yield cls(header.card, arrays.pop("weights"), arrays, first.get("scales"))
+        except (SafetensorError, KeyError, ValueError):
+            raise FedChainError("the checkpoint is damaged, or is not FedChain's") from None
+
+    @classmethod
+    def head_of(cls, content: Blob) -> Self:
+        """For its card and its scales."""
+        return next(cls.pieces_in(content))
+
+    @classmethod
+    def unpack(cls, content: Blob) -> Self:
+        return cls.joined(cls.pieces_in(content))
 
     def export(self) -> bytes:
         """`model.safetensors`: a PyTorch state dict, with the card in its metadata."""

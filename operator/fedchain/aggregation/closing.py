@@ -1,12 +1,14 @@
 """A round's fourth step. It is pure, so whoever runs it gets the same bits."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from fedchain.aggregation.carriers.base import Carrier
-from fedchain.aggregation.checkpoint import Checkpoint
+from fedchain.aggregation.checkpoint import Checkpoint, Stamp
 from fedchain.aggregation.encoding import BadUpdate, Group
 from fedchain.aggregation.quantising import Quantiser
 from fedchain.aggregation.screening import NoiseLimit
@@ -26,24 +28,41 @@ class Next:
     mean: Array
 
 
-def close_round(
-    checkpoint: Checkpoint,
-    total: Blob,
-    group: Group,
-    carrier: Carrier[Any],
-    strategy: Strategy,
-    pace: Pace,
-    noise: NoiseLimit | None = None,
-) -> Next | Discard:
-    quantiser = Quantiser(carrier.encoding, checkpoint.scales)
-    try:
-        mean = quantiser.mean(carrier.decode(total, group.members), group.members, group.examples)
-        mean.bounded()
-    except BadUpdate as error:
-        return Discard(f"the total is garbage: {error}")
-    if noise and (fault := noise.fault(mean.update, group.noise)):
-        return Discard(f"the total is garbage: {fault}")
-    following = strategy.step(checkpoint, mean.update, group, pace)
-    if not np.isfinite(following.weights).all():
-        return Discard("the new weights are not finite")
-    return Next(replace(following, scales=mean.scales), mean.update)
+@dataclass(frozen=True)
+class Closer:
+    total: Blob
+    group: Group
+    carrier: Carrier[Any]
+    strategy: Strategy
+    pace: Pace
+    noise: NoiseLimit | None = None
+
+    def _stepped(self, pieces: Iterator[Checkpoint], note: Callable[[Array], object]) -> Iterator[Checkpoint]:
+        first, group, encoding, is_finite = next(pieces), self.group, self.carrier.encoding, True
+        try:
+            codes = self.carrier.decode(self.total, group.members)
+            mean = Quantiser(encoding, first.scales).mean(codes, group.members, group.examples)
+            moves = self.noise.watched(mean.bounded(), encoding.size, group.noise) if self.noise else mean.bounded()
+            for move, piece in zip(moves, chain([first], pieces), strict=True):
+                following = self.strategy.step(piece, move, group, self.pace)
+                is_finite = is_finite and bool(np.isfinite(following.weights).all())
+                note(move)
+                yield replace(following, weights=following.weights.astype(np.float32, copy=False), scales=mean.scales)
+        except BadUpdate as error:
+            raise BadUpdate(f"the total is garbage: {error}") from None
+        if not is_finite:
+            raise BadUpdate("the new weights are not finite")
+
+    def in_memory(self, start: Checkpoint) -> Next | Discard:
+        moves: list[Array] = []
+        try:
+            return Next(Checkpoint.joined(self._stepped(start.pieces(), moves.append)), np.concatenate(moves))
+        except BadUpdate as error:
+            return Discard(str(error))
+
+    def stored(self, start: Blob, stamp: Stamp) -> Blob | Discard:
+        """Without ever holding a whole model."""
+        try:
+            return Checkpoint.packed(self._stepped(Checkpoint.pieces_in(start), lambda _: None), stamp)
+        except BadUpdate as error:
+            return Discard(str(error))

@@ -71,6 +71,16 @@ class SpooledSum(Sum[Part]):
         return self._total or super().encoded()
 
 
+class LoneSum(Sum[Part]):
+    """A round's only zone has made the total already."""
+
+    def add(self, content: Blob, examples: Mapping[str, int]) -> None:
+        self._total = content
+
+    def encoded(self) -> Blob:
+        return self._total
+
+
 class Stack:
     """Edges pass every update on, so a robust strategy's guarantee holds however the hospitals lie in zones."""
 
@@ -122,7 +132,9 @@ class Stack:
 Gathering = Sum[Any] | Stack
 
 
-def gathering_for(carrier: Carrier[Any], keeps_each: bool) -> Gathering:
+def gathering_for(carrier: Carrier[Any], keeps_each: bool, has_one_zone: bool = False) -> Gathering:
     if keeps_each:
         return Stack(carrier)
+    if has_one_zone:
+        return LoneSum(carrier)
     return SpooledSum(carrier) if carrier.max_bytes > max(_SMALL_SUM, 3 * 4 * carrier.encoding.size) else Sum(carrier)

@@ -1,11 +1,13 @@
 """Between updates and the integer codes that are added. It comes after the privacy noise, so it costs no ε."""
 
 import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
+from fedchain.aggregation.checkpoint import PIECE
 from fedchain.aggregation.encoding import BLOCK, BadUpdate, Encoding
 from fedchain.errors import Withdrawal
 from fedchain.tensors import Array
@@ -23,22 +25,49 @@ _SPAN = 1 << 16
 _RANGES = {8: 4.0, 4: 2.5}
 
 
-@dataclass(frozen=True)
+def _length(update: Array) -> float:
+    length = float(np.linalg.norm(update))
+    if not (length <= MAX_MOVE or (update.min() >= -MAX_MOVE and update.max() <= MAX_MOVE)):
+        raise Withdrawal("training diverged; lower training.learningRate")
+    return length
+
+
+def _in_pieces(runs: Iterable[Array]) -> Iterator[Array]:
+    """The same values, cut as a checkpoint is."""
+    waiting: list[Array] = []
+    room = PIECE
+    for run in runs:
+        while len(run) >= room:
+            yield np.concatenate([*waiting, run[:room]]) if waiting else run[:room]
+            run, waiting, room = run[room:], [], PIECE
+        if len(run):
+            waiting.append(run)
+            room -= len(run)
+    if waiting:
+        yield np.concatenate(waiting) if len(waiting) > 1 else waiting[0]
+
+
+@dataclass
 class Mean:
-    update: Array
+    """It can be read once."""
+
+    pieces: Iterator[Array]
     most_norm: float
     """Each hospital keeps its update within the public bound, so their mean can pass that only by rounding."""
     scales: Array | None
     """For the next round."""
+    norm: float = 0
+    """Of what `bounded` has given."""
 
-    @cached_property
-    def norm(self) -> float:
-        return float(np.linalg.norm(self.update))
+    def whole(self) -> Array:
+        return np.concatenate(list(self.pieces))
 
-    def bounded(self) -> Array:
-        if self.norm > self.most_norm:
-            raise BadUpdate("its norm passes the public bound")
-        return self.update
+    def bounded(self) -> Iterator[Array]:
+        for piece in self.pieces:
+            self.norm = math.hypot(self.norm, np.linalg.norm(piece))
+            if self.norm > self.most_norm:
+                raise BadUpdate("its norm passes the public bound")
+            yield piece
 
 
 @dataclass(frozen=True)
@@ -87,11 +116,12 @@ class Quantiser:
     def codes(self, update: Array, examples: int, residual: Array | None = None) -> tuple[Array, Array | None]:
         """A hospital's weighted codes and, under compression, what they leave out, to add to its next update."""
         encoding, weight = self.encoding, self.encoding.weight(examples) / self.encoding.largest
-        if not (update.min() >= -MAX_MOVE and update.max() <= MAX_MOVE):
-            raise Withdrawal("training diverged; lower training.learningRate")
+        length = _length(update)
         owed = update if residual is None else update + residual
         values = owed[self._chosen]
-        shrink = self.most_norm / max(float(np.linalg.norm(values)), self.most_norm)
+        shrink = self.most_norm / max(
+            float(np.linalg.norm(values)) if encoding.compression.is_on else length, self.most_norm
+        )
         factors = np.broadcast_to(np.float32(weight * shrink) / self._steps, len(values))
         ceiling = encoding.ceiling([examples])
         codes = np.empty(len(values), np.int32)
@@ -99,8 +129,8 @@ class Quantiser:
             span = slice(start, start + _SPAN)
             scaled = values[span] * (factors[span])
             codes[span] = np.rint(scaled.clip(-ceiling, ceiling, out=scaled), out=scaled)
-        # float32 cannot hold every ceiling, so the clip that counts is the one on integers.
-        codes.clip(-ceiling, ceiling, out=codes)
+            # float32 cannot hold every ceiling, so the clip that counts is the one on integers.
+            codes[span].clip(-ceiling, ceiling, out=codes[span])
         if not encoding.compression.is_on:
             return codes, None
         left = owed.copy()
@@ -116,18 +146,18 @@ class Quantiser:
         votes = np.rint(np.log2(wanted / self._ranges**2)).clip(-_MOST_VOTE, _MOST_VOTE)
         return np.asarray(votes * (counts > 0), np.int32)
 
-    def mean(self, total: Array, members: int, examples: int) -> Mean:
+    def mean(self, codes: Iterable[Array], members: int, examples: int) -> Mean:
         """The weighted mean of the updates in a total. Elementwise, so every machine gets the same bits."""
         encoding, sent = self.encoding, self.encoding.sent
         steps = self._steps * np.float32(encoding.largest / examples)
-        update = np.multiply(total[:sent], steps, dtype=np.float32)
-        if sent < encoding.size:
-            values, update = update, np.zeros(encoding.size, np.float32)
-            update[self._chosen] = values
         most_norm = _SLACK * self.most_norm + members / 2 * math.sqrt(sent * float(np.mean(np.square(steps))))
-        if not encoding.compression.bits:
-            return Mean(update, most_norm, None)
-        if np.abs(total[sent:]).max() > _MOST_VOTE * members:
-            raise BadUpdate("it holds more votes on the scales than its members have")
-        votes = (2 * total[sent:] + members) // (2 * members)
-        return Mean(update, most_norm, (self._scales + votes).clip(_LEAST_SCALE, 0).astype(np.int32))
+        if not encoding.compression.is_on:
+            return Mean(_in_pieces(np.multiply(each, steps, dtype=np.float32) for each in codes), most_norm, None)
+        total, update, scales = np.concatenate(list(codes)), np.zeros(encoding.size, np.float32), None
+        update[self._chosen] = np.multiply(total[:sent], steps, dtype=np.float32)
+        if encoding.compression.bits:
+            if np.abs(total[sent:]).max() > _MOST_VOTE * members:
+                raise BadUpdate("it holds more votes on the scales than its members have")
+            votes = (2 * total[sent:] + members) // (2 * members)
+            scales = (self._scales + votes).clip(_LEAST_SCALE, 0).astype(np.int32)
+        return Mean(_in_pieces([update]), most_norm, scales)

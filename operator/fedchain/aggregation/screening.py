@@ -2,11 +2,12 @@
 
 import math
 import statistics
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Self
 
 import numpy as np
 
+from fedchain.aggregation.encoding import BadUpdate
 from fedchain.api.base import Model
 from fedchain.tensors import Array
 from fedchain_chaincode.records import MILLION, Effect, Fall
@@ -35,13 +36,20 @@ class NoiseLimit(Model):
     classes: int
     inputs: int
 
-    def fault(self, update: Array, scale: float) -> str | None:
-        tail = update[-self.classes * (self.inputs + 1) :].astype(np.float64)
+    def watched(self, pieces: Iterable[Array], size: int, scale: float) -> Iterator[Array]:
+        """An update's pieces as they are. After the last, raises if it has too much noise."""
+        before, kept = size - self.classes * (self.inputs + 1), []
+        for piece in pieces:
+            if before < len(piece):
+                kept.append(piece[max(0, before) :].astype(np.float64))
+            before -= len(piece)
+            yield piece
+        tail = np.concatenate(kept)
         sums = np.append(tail[: -self.classes].reshape(self.classes, -1).sum(0), tail[-self.classes :].sum())
         ratio = math.sqrt(np.square(sums).mean() / self.classes) / (scale * self.spread)
         # Honest noise passes this less than once in a thousand million times.
-        is_past = ratio > 1.02 + 6.5 / math.sqrt(len(sums))
-        return f"it carries {ratio:.1f} times the noise that the task allows" if is_past else None
+        if ratio > 1.02 + 6.5 / math.sqrt(len(sums)):
+            raise BadUpdate(f"it carries {ratio:.1f} times the noise that the task allows")
 
 
 class Lengths(Model):

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -54,20 +55,20 @@ class TaskKey:
     def _cipher(self) -> AESSIV:
         return AESSIV(self._derive("sealing", 64))
 
-    def seal(self, content: bytes) -> Blob:
+    def seal(self, content: Blob) -> Blob:
         """AES-SIV (RFC 5297) is deterministic, so hospitals that seal the same checkpoint get the same CID."""
-        header = _Header(sealed=self.fingerprint, size=len(content)).model_dump_json().encode()
-        chunks = enumerate(Blob(content).chunks() if content else [b""])
+        header = _Header(sealed=self.fingerprint, size=content.size).model_dump_json().encode()
+        chunks = enumerate(content.chunks() if content.size else [b""])
         sealed = (self._cipher.encrypt(chunk, [header, str(place).encode()]) for place, chunk in chunks)
         return Blob.of(framed(chain([header], sealed)))
 
-    def unseal(self, sealed: Blob, what: str) -> bytes:
-        try:
+    def unseal(self, sealed: Blob, what: str) -> Blob:
+        with suppress(InvalidTag, ValueError):
             frames = sealed.frames()
             header = next(frames, b"")
-            opened = (self._cipher.decrypt(each, [header, str(place).encode()]) for place, each in enumerate(frames))
-            if (chunks := list(opened)) and sum(map(len, chunks)) == _Header.model_validate_json(header).size:
-                return b"".join(chunks)
-        except (InvalidTag, ValueError):
-            pass
+            # Even an empty content has a frame, which vouches for the header.
+            chunks = enumerate(chain([next(frames, b"")], frames))
+            opened = Blob.of(self._cipher.decrypt(each, [header, str(place).encode()]) for place, each in chunks)
+            if opened.size == _Header.model_validate_json(header).size:
+                return opened
         raise FedChainError(f"{what} is damaged, or is not sealed with the task's key")

@@ -23,6 +23,15 @@ class _Loader(yaml.SafeLoader):
         return {key: value for key, value in super().construct_mapping(node, deep).items() if value is not None}
 
 
+class _StrictLoader(_Loader):
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        for key, value in node.value:
+            if value.tag == "tag:yaml.org,2002:null":
+                problem = f"{key.value} has no value: give it one, or remove it for the default"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+        return super().construct_mapping(node, deep)
+
+
 def _number(loader: _Loader, node: yaml.ScalarNode) -> float:
     number = loader.construct_yaml_float(node)
     return int(number) if number.is_integer() else number
@@ -40,8 +49,9 @@ _Loader.add_constructor(_FLOAT, _number)
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.yaml_constructors["tag:yaml.org,2002:str"])
 
 
-def load_all(content: bytes) -> list[Any]:
-    documents = [document for document in yaml.load_all(content, _Loader) if document is not None]
+def load_all(content: bytes, allows_null: bool = True) -> list[Any]:
+    loader = _Loader if allows_null else _StrictLoader
+    documents = [document for document in yaml.load_all(content, loader) if document is not None]
     # Aliases let a small file stand for a huge or endless one.
     waiting, nodes = list(documents), 0
     while waiting:

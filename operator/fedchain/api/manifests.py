@@ -71,13 +71,13 @@ def load(paths: Iterable[Path]) -> Manifests:
     return manifests
 
 
-def read_yaml(file: Path) -> list[Any]:
+def read_yaml(file: Path, allows_null: bool = True) -> list[Any]:
     with file.open("rb") as stream:
         content = stream.read(MAX_BYTES + 1)
     if len(content) > MAX_BYTES:
         raise FedChainError(f"it may be at most {MAX_BYTES >> 20} MiB")
     try:
-        return kubectl_yaml.load_all(content)
+        return kubectl_yaml.load_all(content, allows_null)
     except (yaml.YAMLError, ValueError) as error:
         raise FedChainError(f"not valid YAML: {error}") from None
     except RecursionError:

@@ -11,6 +11,7 @@ from fedchain.aggregation.checkpoint import Checkpoint
 from fedchain.api.task import BUILT_IN_MODELS
 from fedchain.audit.history import History, spec_of
 from fedchain.audit.result import Result
+from fedchain.blob import Blob
 from fedchain.durable import write_file
 from fedchain.errors import FedChainError
 from fedchain.identity.credentials import Credentials, load_key
@@ -49,7 +50,7 @@ class Seal(Record):
 
 
 def _frozen(task: Task, store: Store) -> dict[str, bytes]:
-    cid = Checkpoint.unpack(store.get(task.initial_checkpoint).read()).card.frozen
+    cid = Checkpoint.head_of(store.get(task.initial_checkpoint)).card.frozen
     return {FROZEN_FILE: store.get(cid).read()} if cid else {}
 
 
@@ -71,7 +72,7 @@ async def gather(task: Task, ledger: Ledger, store: Store, coordinator: Credenti
     history = await History.read(ledger, task, standing)
     files = {RESULT_FILE: Result.of(history).model_dump_json(indent=1).encode() + b"\n"}
     if standing.committed and not task.min_group:
-        files[MODEL_FILE] = Checkpoint.unpack(content).export()
+        files[MODEL_FILE] = Checkpoint.unpack(Blob(content)).export()
     if standing.committed and spec_of(task).model.name not in BUILT_IN_MODELS:
         files |= await asyncio.to_thread(_frozen, task, store)
     if history.settlement or task.min_group:

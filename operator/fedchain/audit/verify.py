@@ -173,7 +173,7 @@ class Audit:
         require(cid_of(Blob(content)) == standing.checkpoint, f"{bundle.CHECKPOINT_FILE} is not the last round's")
         # A sealed checkpoint is tied to its model by the signatures that the rounds' check has verified.
         is_plain = not self.history.task.min_group
-        digests = {"the last checkpoint": Checkpoint.unpack(content).model_digest()} if is_plain else {}
+        digests = {"the last checkpoint": Checkpoint.unpack(Blob(content)).model_digest()} if is_plain else {}
         if (self._whole and standing.committed and standing.model) or (self._folder / bundle.MODEL_FILE).exists():
             digests[bundle.MODEL_FILE] = hashlib.sha256(self.read(bundle.MODEL_FILE)).hexdigest()
         for what, digest in digests.items():

@@ -1,5 +1,7 @@
 """The two programs: `fedchain`, and `kubectl-fedchain` for a cluster."""
 
+import atexit
+import gc
 from typing import Any
 
 import click
@@ -26,6 +28,8 @@ from fedchain.federation.parts import tune_process
 class _Program(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         tune_process()
+        # The interpreter's last collections would look at every object of every library.
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except FedChainError as error:

@@ -3,7 +3,6 @@
 import math
 
 import numpy as np
-from scipy.ndimage import binary_opening, map_coordinates
 
 from fedchain.data.beats import SECONDS, SMOOTHING
 from fedchain.tensors import Array
@@ -18,15 +17,22 @@ def windows(signal: Array, rate: float, samples: Array) -> Array:
     pad, is_gap = math.ceil(REACH * rate), np.isnan(signal)
     if is_gap.all():
         return np.full((len(samples), len(SECONDS)), np.nan, np.float32)
-    centres, half = samples[:, None] + SECONDS * rate + (pad + 0.5), SMOOTHING / 2 * rate
+    offsets, half = SECONDS * rate + (pad + 0.5), SMOOTHING / 2 * rate
+
+    def between(sums: Array, places: Array) -> Array:
+        lower = samples[:, None] + places.astype(np.int64)
+        return np.asarray((first := sums.take(lower)) + (sums[1:].take(lower) - first) * (places % 1))
 
     def means(values: Array) -> Array:
-        sums = np.concatenate([[0], np.pad(values, pad, mode="edge").cumsum(dtype=np.float64)])
-        later, earlier = (map_coordinates(sums, [centres + shift], order=1) for shift in (half, -half))
-        return np.asarray((later - earlier) / (2 * half), np.float32)
+        sums = np.zeros(len(values) + 2 * pad + 1)
+        sums[1:] = np.pad(values, pad, mode="edge")
+        np.cumsum(sums, out=sums)
+        return np.asarray((between(sums, offsets + half) - between(sums, offsets - half)) / (2 * half), np.float32)
 
-    found = means(_bridged(signal))
+    found = means(_bridged(signal) if is_gap.any() else signal)
     if is_gap.any():
+        from scipy.ndimage import binary_opening
+
         long_gaps = binary_opening(is_gap, np.ones(max(2, round(_SHORT_GAP * rate))))
         found[means(long_gaps).any(1)] = np.nan
     return np.asarray(found - np.sort(found)[:, [len(SECONDS) // 2 - 1]])

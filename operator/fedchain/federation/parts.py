@@ -12,7 +12,7 @@ from typing import Literal
 PORT = 7443
 AUDIT_PORT = 8443
 _FILES = 24_000
-_M_ARENA_MAX = -8
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8
 # In a Pod.
 SETTINGS_VARIABLE = "FEDCHAIN_SETTINGS"
 CREDENTIALS = Path("/fedchain/credentials")
@@ -53,7 +53,10 @@ def tune_process() -> None:
     gc.set_threshold(100_000)
     if platform.libc_ver()[0] == "glibc":
         # With a heap for each thread, each would keep the pages of the largest sum that it has ever held.
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        (mallopt := ctypes.CDLL(None).mallopt)(_M_ARENA_MAX, 1)
+        # Chunks and pieces come and go by the megabyte, and fresh pages cost more than filling them.
+        mallopt(_M_MMAP_THRESHOLD, 16 << 20)
+        mallopt(_M_TRIM_THRESHOLD, 16 << 20)
     # An edge holds a connection and an upload for each hospital, and the usual allowance is 1,024 files.
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, hard if 0 < hard < _FILES else _FILES), hard))

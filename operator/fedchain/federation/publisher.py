@@ -1,6 +1,7 @@
 """Reads a task's evaluation data and pretrained weights where they lie, and gives them to the coordinator."""
 
 import asyncio
+from collections.abc import Awaitable
 from pathlib import Path
 
 from fedchain.blob import Blob
@@ -16,17 +17,27 @@ _REREAD_SECONDS = 3
 _WEIGHTS = "model.safetensors"
 
 
-async def run_publisher(settings: PublisherSettings, credentials: Holder) -> None:
-    """Returns when the task has started. Until then the coordinator may restart, or the data be put right."""
+Readings = dict[str, Blob | str]
+
+
+async def run_publisher(
+    settings: PublisherSettings, credentials: Holder, first: Awaitable[Readings] | None = None
+) -> None:
+    """Returns when the task has started. Until then the coordinator may restart, or the data be put right.
+
+    `first` is a reading that is already under way.
+    """
 
     async def attempt() -> bool:
+        nonlocal first
         async for progress in coordinator.follow(protocol.WATCH, Nothing()):
             task = progress.tasks.get(settings.task)
             if task and (task.started_at or task.needs_evaluation):
                 break
         assert task
         if not task.started_at:
-            await _publish(settings, coordinator)
+            reading, first = first or read_publications(settings, settings.paths), None
+            await _publish(settings, await reading, coordinator)
         return bool(task.started_at)
 
     async with Client(settings.coordinator, credentials) as coordinator:
@@ -45,7 +56,7 @@ def _require_small(size: int) -> None:
         raise DataError(f"it is larger than {MAX_EVALUATION_BYTES >> 30} GiB in memory")
 
 
-def _content(settings: PublisherSettings, use: str, path: Path) -> Blob:
+def _content(settings: Wanted, use: str, path: Path) -> Blob:
     if settings.evaluation and (source := settings.evaluation.sources().get(use)):
         examples = formats.read(path, source, formats.Needs(settings.model.side))
         _require_small(len(examples) * examples.inputs[:1].nbytes)
@@ -56,14 +67,21 @@ def _content(settings: PublisherSettings, use: str, path: Path) -> Blob:
     return content
 
 
-async def _publish(settings: PublisherSettings, coordinator: Client) -> None:
-    wanted = Wanted(evaluation=settings.evaluation, model=settings.model).digest()
-    for use, path in settings.paths.items():
-        content, problem = Blob(b""), None
+async def read_publications(wanted: Wanted, paths: dict[str, Path]) -> Readings:
+    """Each one, or why it cannot be read."""
+    found: Readings = {}
+    for use, path in paths.items():
         try:
-            content = await asyncio.to_thread(_content, settings, use, path)
+            found[use] = await asyncio.to_thread(_content, wanted, use, path)
         except FedChainError as error:
-            problem = str(error)[:2000]
+            found[use] = str(error)[:2000]
+    return found
+
+
+async def _publish(settings: PublisherSettings, readings: Readings, coordinator: Client) -> None:
+    wanted = Wanted(evaluation=settings.evaluation, model=settings.model).digest()
+    for use, each in readings.items():
+        content, problem = (each, None) if isinstance(each, Blob) else (Blob(b""), each)
         publication = Publication.model_validate(
             {"task": settings.task, "wanted": wanted, "use": use, "problem": problem}
         )

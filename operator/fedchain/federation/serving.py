@@ -23,8 +23,8 @@ from fedchain_chaincode.world import Refused
 
 # A larger one waits for its turn on disk.
 _SMALL_UPLOAD = 64 << 10
-# Every download holds one chunk in memory.
-_SERVING = 128 << 10
+# Every download holds one chunk in memory, so the more calls there are, the smaller the chunks.
+_LEAST_CHUNK, _ALL_CHUNKS = 128 << 10, 16 << 20
 _SERVER_OPTIONS = [
     MAX_MESSAGE,
     ("grpc.keepalive_time_ms", 1000 * PING_SECONDS),
@@ -179,7 +179,8 @@ class Server:
     def send(self, method: Method[Request, Any], handler: Callable[[Identity, Request], Awaitable[Blob]]) -> None:
         async def handle(request: bytes, context: Any) -> None:
             async with self._admitted(method, context) as caller:
-                for chunk in (await handler(caller, method.request.model_validate_json(request))).chunks(_SERVING):
+                content = await handler(caller, method.request.model_validate_json(request))
+                for chunk in content.chunks(min(CHUNK, max(_LEAST_CHUNK, _ALL_CHUNKS // len(self._open)))):
                     await context.write(chunk)
                     BYTES.labels("out").inc(len(chunk))
 

@@ -86,7 +86,8 @@ def calibrate(epsilon: float, delta: float, sample_rate: float, steps: int) -> M
     """Noise with which all the steps together spend at most ε, and at least 99% of it where that can be reached."""
     too_little, enough = _NOISE_RANGE
     noise, safe = min(max(_estimate(epsilon, delta, sample_rate, steps), too_little), enough), None
-    # Each try is slow, so aim by the rule that ε falls about as fast as the noise rises, and bisect if that overshoots.
+    # Each try is slow, so aim along the power law that the last two show, and bisect if that overshoots.
+    last: tuple[float, float] | None = None
     for attempt in range(_MAX_TRIES):
         mechanism = Mechanism(float(f"{noise:.6g}"), sample_rate)
         spent = mechanism.epsilon(steps, delta)
@@ -96,8 +97,9 @@ def calibrate(epsilon: float, delta: float, sample_rate: float, steps: int) -> M
             too_little = noise
         if 0.99 * epsilon <= spent <= epsilon or enough < 1.001 * too_little:
             break
-        noise *= (spent / (0.995 * epsilon)) ** (1 / (1.1 + 1 / noise**2))
-        if attempt > 3 or not too_little < noise < enough:
+        fall = math.log(last[1] / spent) / math.log(noise / last[0]) if last and spent else 1.1 + 1 / noise**2
+        last, noise = (noise, spent or epsilon), noise * (spent / (0.995 * epsilon)) ** (1 / max(fall, 0.5))
+        if attempt > 6 or not too_little < noise < enough:
             noise = math.sqrt(too_little * enough)
     if not safe:
         raise FedChainError(f"no noise reaches ε = {epsilon:g} at δ = {delta:g}; raise either")

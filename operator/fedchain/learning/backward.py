@@ -1,7 +1,7 @@
 """One backward pass, which yields each trained layer's input and the gradient at its output."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -66,6 +66,15 @@ def _simple(layer: Any, inputs: Tensor) -> tuple[Tensor, _Step]:
     if type(layer) is nn.Tanh:
         return output, lambda gradient: torch.ops.aten.tanh_backward(gradient, output)
     return output, lambda gradient: gradient.reshape(inputs.shape)
+
+
+def forward(model: Any, inputs: Tensor) -> Tensor:
+    """The model's scores, by the same quick kernels where it is a plain chain."""
+    if backward_for(model) is not by_hand:
+        return cast(Tensor, model(inputs))
+    for layer in model:
+        inputs, _ = _simple(layer, inputs) if type(layer) in _SIMPLE else _weighted(layer, inputs, [])
+    return inputs
 
 
 def by_hand(model: Any, inputs: Tensor, labels: Tensor) -> list[LayerGradients]:

@@ -29,7 +29,11 @@ class Beginning:
 def prepared(card: Card, frozen: Frozen, evaluation: Mapping[str, Examples]) -> dict[str, Examples]:
     """A frozen backbone goes over the evaluation sets once, and not again at each hospital that scores."""
     sets, embed = {use: each.conformed(card.data) for use, each in evaluation.items()}, backbones.Embedder(card, frozen)
-    return {use: replace(each, inputs=embed(each.inputs)) for use, each in sets.items()} if card.embedding else sets
+    return (
+        {use: replace(each, inputs=embed(each.inputs, use != "test")) for use, each in sets.items()}
+        if card.embedding
+        else sets
+    )
 
 
 def _with_frozen(card: Card, layers: torch.nn.Module, cache: Cache) -> tuple[Card, Frozen]:

@@ -19,7 +19,7 @@ _MOST_DIFFERENCE = 1e-3
 class _Whole(nn.Module):
     def __init__(self, network: Network) -> None:
         super().__init__()
-        embedding = [network.embedder.backbone] if network.embedder else []
+        embedding = [network.embedder.backbone()] if network.embedder else []
         self.stages, self._offsets = nn.Sequential(*embedding, network.map, network.layers), network.offsets
 
     def forward(self, inputs: Tensor) -> Tensor:

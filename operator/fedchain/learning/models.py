@@ -15,7 +15,6 @@ from fedchain.learning import backbones
 from fedchain.learning.catalogue import Family, family_of
 from fedchain.learning.features import feature_map
 from fedchain.learning.frozen import trained
-from fedchain.tensors import Array
 
 Shape = tuple[int, ...]
 BatchNorm = nn.modules.batchnorm._BatchNorm
@@ -117,21 +116,21 @@ def shapes_of(layers: nn.Module) -> list[tuple[str, list[int]]]:
     return [(name, list(parameter.shape)) for name, parameter in trained(layers).items()]
 
 
-def checkpoint_of(card: Card, layers: nn.Module, weights: Array | None = None) -> Checkpoint:
-    if weights is None:
-        weights = nn.utils.parameters_to_vector(trained(layers).values()).detach().float().numpy()
+def checkpoint_of(card: Card, layers: nn.Module) -> Checkpoint:
+    weights = nn.utils.parameters_to_vector(trained(layers).values()).detach().float().numpy()
     return Checkpoint(card.model_copy(update={"shapes": shapes_of(layers)}), weights)
 
 
 def initial_checkpoint(card: Card, seed: int) -> Checkpoint:
     """Of a built-in model, or a head."""
     layers, design, random = layers_of(card), _DESIGNS[family_of(card.model)], np.random.default_rng(seed)
-    weighted = [each for each in layers.children() if isinstance(each, nn.Linear | nn.Conv1d | nn.Conv2d)]
-    parts = [
-        (random.uniform(-1, 1, parameter.numel()) * (gain / layer.weight[0].numel() ** 0.5)).astype(np.float32)
-        for layer, gain in zip(weighted, design.gains, strict=True)
-        for parameter in layer.parameters()
-    ]
-    parts[-1] += [design.priors.get(name.upper(), 0) for name in card.data.classes]
     offsets = [float(design.offsets.get(name.upper(), 0)) for name in card.data.classes]
-    return checkpoint_of(card.model_copy(update={"offsets": offsets}), layers, np.concatenate(parts))
+    card = card.model_copy(update={"offsets": offsets, "shapes": shapes_of(layers)})
+    weighted = [each for each in layers.children() if isinstance(each, nn.Linear | nn.Conv1d | nn.Conv2d)]
+    weights, end = np.zeros(card.size, np.float32), 0
+    for layer, gain in zip(weighted, design.gains, strict=True):
+        start, end = end, end + sum(each.numel() for each in layer.parameters())
+        if gain:
+            weights[start:end] = random.uniform(-1, 1, end - start) * (gain / layer.weight[0].numel() ** 0.5)
+    weights[-len(offsets) :] += [design.priors.get(name.upper(), 0) for name in card.data.classes]
+    return Checkpoint(card, weights)

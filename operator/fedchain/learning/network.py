@@ -13,6 +13,7 @@ from fedchain.data.rows import Lazy, Rows, spans
 from fedchain.errors import FedChainError
 from fedchain.learning import models
 from fedchain.learning.backbones import Embedder
+from fedchain.learning.backward import forward
 from fedchain.learning.catalogue import family_of
 from fedchain.learning.features import feature_map
 from fedchain.learning.frozen import NOTHING, Frozen, trained
@@ -51,14 +52,15 @@ class Network:
         self.weights.copy_(torch.from_numpy(weights))
 
     def _mapped(self, inputs: Rows) -> Tensor:
-        mapped = torch.empty(len(inputs), *self._shape)
+        # numpy asks for huge pages, which are three times as quick to fill.
+        mapped = torch.from_numpy(np.empty((len(inputs), *self._shape), np.float32))
         for span in spans(len(inputs), min(_BLOCK, 8 * self.rows_at_once)):
             mapped[span] = self.map(torch.from_numpy(inputs[span]))
         return mapped
 
-    def features(self, inputs: Rows, in_memory: int | None = None) -> Features:
+    def features(self, inputs: Rows, in_memory: int | None = None, is_rough: bool = False) -> Features:
         """An evaluation set may have been through the frozen backbone already."""
-        rows = self.embedder(inputs) if self.embedder and len(inputs.shape) > 2 else inputs
+        rows = self.embedder(inputs, is_rough) if self.embedder and len(inputs.shape) > 2 else inputs
         if 4 * len(rows) * math.prod(self._shape) > (FEATURES_IN_MEMORY if in_memory is None else in_memory):
             return Lazy((len(rows), *self._shape), lambda chosen: self._mapped(rows[chosen]).numpy())
         return self._mapped(rows).to(self.device)
@@ -66,9 +68,11 @@ class Network:
     @torch.no_grad()
     def scores(self, features: Features) -> Tensor:
         parts = (
-            torch.as_tensor(features[span], device=self.device) for span in spans(len(features), 8 * self.rows_at_once)
+            torch.as_tensor(features[span], device=self.device) for span in spans(len(features), 2 * self.rows_at_once)
         )
-        return torch.cat([torch.empty(0, len(self._card.data.classes)), *(self.layers(each).cpu() for each in parts)])
+        return torch.cat(
+            [torch.empty(0, len(self._card.data.classes)), *(forward(self.layers, each).cpu() for each in parts)]
+        )
 
     def classify(self, features: Features) -> Array:
         return np.asarray((self.scores(features) + self.offsets).numpy().argmax(1))

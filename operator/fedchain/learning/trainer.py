@@ -77,7 +77,7 @@ class Prepared:
     @classmethod
     def of(cls, card: Card, examples: Examples, frozen: Frozen = NOTHING) -> Self:
         labels = torch.from_numpy(examples.labels).to(device())
-        return cls(Network(card, frozen).features(examples.inputs), labels, examples.records, frozen)
+        return cls(Network(card, frozen).features(examples.inputs, is_rough=True), labels, examples.records, frozen)
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:

@@ -17,9 +17,9 @@ from fedchain.errors import FedChainError
 from fedchain.federation.changes import Changes
 from fedchain.federation.coordinator.ending import end_task
 from fedchain.federation.director import Director
-from fedchain.federation.messages import Declaration, DeclaredTask, TaskProgress
+from fedchain.federation.messages import Declaration, DeclaredTask, TaskProgress, Wanted
 from fedchain.federation.parts import hospital_folder
-from fedchain.federation.publisher import run_publisher
+from fedchain.federation.publisher import read_publications, run_publisher
 from fedchain.federation.records import open_records
 from fedchain.federation.settings import CoordinatorSettings, EdgeSettings, HospitalSettings, PublisherSettings
 from fedchain.identity.authority import Authority, fingerprint
@@ -95,7 +95,7 @@ class LocalRun:
                     uid = task.uid if task else self.folder.begin(mark, settings)
                     witness.watch(uid, self.folder.path, private)
                     with Processes() as processes:
-                        await self._train(uid, hospitals, authority, processes)
+                        await self._train(uid, hospitals, authority, processes, not task)
                     task = await find_task(ledger, uid)
                 assert task
                 witness.watch(task.uid, self.folder.path, private)
@@ -110,7 +110,7 @@ class LocalRun:
             return bundle.result_in(files), trained
 
     async def _train(
-        self, uid: str, hospitals: list[HospitalClient], authority: Authority, processes: Processes
+        self, uid: str, hospitals: list[HospitalClient], authority: Authority, processes: Processes, is_new: bool
     ) -> None:
         spec = self.task.spec
         if spec.encryption.is_on and not spec.encryption.publisher_key:
@@ -118,25 +118,26 @@ class LocalRun:
             spec = spec.model_copy(update={"encryption": spec.encryption.model_copy(update=own)})
         listen, records = f"{_LOOPBACK}:0", self.folder.records.resolve()
 
-        settings = CoordinatorSettings(listen=listen, ledger=records, store=records, state=self.state.resolve())
-        credentials = authority.issue(Role.COORDINATOR, spec.consortium, _LOOPBACK)
-        child = await processes.start("coordinator", "the coordinator", settings, credentials, authority)
-        coordinator = f"{_LOOPBACK}:{await child.port()}"
-
         declared = DeclaredTask(name=self.task.name, spec=spec, hospitals=[each.name for each in hospitals])
         changes = Changes()
         director = Director(
             Declaration(zones={each.name: each.spec.zone for each in hospitals}, tasks={uid: declared}), changes.notify
         )
-        work = [asyncio.create_task(director.run(coordinator, authority.issue(Role.OPERATOR, "local")))]
+        paths = {use: self.manifests.locate(self.task, each) for use, each in spec.publications().items()}
+        # While the parts are still importing.
+        wanted = Wanted(evaluation=spec.evaluation, model=spec.model)
+        reading = asyncio.create_task(read_publications(wanted, paths if is_new else {}))
+        work: list[asyncio.Task[Any]] = [reading]
         try:
-            if paths := {use: self.manifests.locate(self.task, each) for use, each in spec.publications().items()}:
-                publisher = PublisherSettings(
-                    coordinator=coordinator, task=uid, evaluation=spec.evaluation, model=spec.model, paths=paths
-                )
-                work.append(
-                    asyncio.create_task(run_publisher(publisher, authority.issue(Role.PUBLISHER, spec.consortium)))
-                )
+            settings = CoordinatorSettings(listen=listen, ledger=records, store=records, state=self.state.resolve())
+            credentials = authority.issue(Role.COORDINATOR, spec.consortium, _LOOPBACK)
+            child = await processes.start("coordinator", "the coordinator", settings, credentials, authority)
+            coordinator = f"{_LOOPBACK}:{await child.port()}"
+            work.append(asyncio.create_task(director.run(coordinator, authority.issue(Role.OPERATOR, "local"))))
+            if paths:
+                publisher = PublisherSettings(coordinator=coordinator, task=uid, paths=paths, **dict(wanted))
+                credentials = authority.issue(Role.PUBLISHER, spec.consortium)
+                work.append(asyncio.create_task(run_publisher(publisher, credentials, reading)))
             edges = {}
             for zone in sorted({each.spec.zone for each in hospitals}):
                 edge = EdgeSettings(listen=listen, coordinator=coordinator)

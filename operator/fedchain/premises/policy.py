@@ -12,11 +12,9 @@ from fedchain.errors import FedChainError
 def read_policy(file: Path) -> Policy:
     """With every dataset's path made absolute."""
     try:
-        match read_yaml(file):
+        # Taking the default for a list whose lines are all commented out would allow everything.
+        match read_yaml(file, allows_null=False):
             case [dict(fields)]:
-                # Taking the default for a list whose lines are all commented out would allow everything.
-                if blank := [name for name, value in fields.items() if value is None]:
-                    raise FedChainError(f"{blank[0]} has no value: give it one, or remove it for the default")
                 policy = checked(Policy, fields)
             case _:
                 raise FedChainError("a policy is one YAML mapping, with datasets in it")

@@ -5,8 +5,6 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Generic, TypeVar
 
-import numpy as np
-
 from fedchain.aggregation.encoding import BadUpdate, Encoding
 from fedchain.blob import Blob, framed
 from fedchain.tensors import Array
@@ -57,8 +55,7 @@ class Carrier(ABC, Generic[Part]):
         except ValueError:
             raise BadUpdate("it does not have the model's shape") from None
 
-    def decode(self, total: Blob, members: int) -> Array:
-        codes = np.empty(self.encoding.codes, np.int32)
-        for span, part in zip(self.spans, self.parts(total, members * self.encoding.limit), strict=True):
-            codes[span] = self.open(part, members)[: span.stop - span.start]
-        return codes
+    def decode(self, total: Blob, members: int) -> Iterator[Array]:
+        """Its codes, a frame's at a time."""
+        for part, span in zip(self.parts(total, members * self.encoding.limit), self.spans, strict=True):
+            yield self.open(part, members)[: span.stop - span.start]

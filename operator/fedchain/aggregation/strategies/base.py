@@ -65,5 +65,5 @@ class Strategy:
         raise NotImplementedError
 
     def step(self, checkpoint: Checkpoint, mean: Array, group: Group, pace: Pace) -> Checkpoint:
-        """Elementwise, so that every hospital gets the same bits."""
+        """Given a piece of the model at a time. Elementwise, so that every hospital gets the same bits."""
         return replace(checkpoint, weights=checkpoint.weights + mean)

@@ -26,9 +26,9 @@ async def collect(board: Board, ledger: Ledger, current: Round) -> Collection | 
     if encrypted and not await await_key(board, current.hospitals):
         return Discard("no hospital made the task's key")
     assignment = assignment_of(board, current)
-    collection = board.collection = Collection(
-        current, assignment, gathering_for(carrier_for(assignment.encoding), assignment.keeps_each)
-    )
+    zones = set(current.hospitals.values())
+    gathering = gathering_for(carrier_for(assignment.encoding), assignment.keeps_each, len(zones) == 1)
+    collection = board.collection = Collection(current, assignment, gathering)
     board.wait = board.ballot = None
     board.changes.notify()
     vigil, dropped_at = Vigil(board), 0.0

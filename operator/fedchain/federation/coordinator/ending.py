@@ -46,7 +46,7 @@ async def end_task(
 
 async def _model_digest(store: Store, standing: Standing, phase: Ending) -> str | None:
     try:
-        return await asyncio.to_thread(lambda: Checkpoint.unpack(store.get(standing.checkpoint).read()).model_digest())
+        return await asyncio.to_thread(lambda: Checkpoint.unpack(store.get(standing.checkpoint)).model_digest())
     except StoreError:
         # The hospitals are paid even if their work has been lost.
         if phase == "Succeeded":

@@ -45,7 +45,7 @@ async def find_earlier(name: str, ledger: Ledger, store: Store) -> Earlier | Wai
     if not standing.model or standing.checkpoint == task.initial_checkpoint:
         return Wait("BadEarlierTask", f"the task {name} ended with no model", stuck=True)
     cid = task.initial_checkpoint if task.min_group else standing.checkpoint
-    checkpoint = await asyncio.to_thread(lambda: Checkpoint.unpack(store.get(cid).read()))
+    checkpoint = await asyncio.to_thread(lambda: Checkpoint.unpack(store.get(cid)))
     handovers = [each.handover for each in await ledger.all(ListHandovers(task=task.uid))]
     if not handovers:
         return Earlier(name, spec_of(task), checkpoint, None, {})

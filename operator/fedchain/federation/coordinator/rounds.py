@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from fedchain.aggregation.carriers import carrier_for
 from fedchain.aggregation.checkpoint import Checkpoint, Stamp
-from fedchain.aggregation.closing import Discard, close_round
+from fedchain.aggregation.closing import Closer, Discard
 from fedchain.aggregation.strategies import strategy_for
 from fedchain.aggregation.weights import weight_cap
 from fedchain.blob import Blob
@@ -150,11 +150,11 @@ class Rounds:
         start = await board.checkpoint(self._store)
 
         def close() -> Closed:
-            closed = close_round(Checkpoint.unpack(start.read()), total, group, carrier, strategy, assignment.pace)
-            if isinstance(closed, Discard):
-                return closed
-            content = Blob(closed.checkpoint.pack(Stamp(task=current.task, round=current.number)))
-            validation = self._validation.score(closed.checkpoint.weights) if self._validation else None
+            stamp = Stamp(task=current.task, round=current.number)
+            content = Closer(total, group, carrier, strategy, assignment.pace).stored(start, stamp)
+            if isinstance(content, Discard):
+                return content
+            validation = self._validation.score(Checkpoint.unpack(content).weights) if self._validation else None
             return Outcome(verdict="Committed", checkpoint=cid_of(content), validation=validation), content
 
         return await asyncio.to_thread(close)
@@ -207,7 +207,7 @@ class Rounds:
             signed = await testings(self._board, self._task.test_set)
             return median_score(each.testing.score for each in signed), signed
         scorer, final = await self._scorer(self._task.test_set), await self._board.checkpoint(self._store)
-        return await asyncio.to_thread(lambda: scorer.score(Checkpoint.unpack(final.read()).weights)), []
+        return await asyncio.to_thread(lambda: scorer.score(Checkpoint.unpack(final).weights)), []
 
     async def _finish(
         self, phase: Ending, reason: str, test: Score | None = None, signed: Sequence[SignedTesting] = ()

@@ -33,7 +33,7 @@ _LOOK_SECONDS = 2
 
 async def load(board: Board, ledger: Ledger, store: Store) -> None:
     if task := await ledger.call(FindTask(task=board.uid)):
-        initial = await asyncio.to_thread(lambda: Checkpoint.unpack(store.get(task.initial_checkpoint).read()))
+        initial = await asyncio.to_thread(lambda: Checkpoint.head_of(store.get(task.initial_checkpoint)))
         standing = await ledger.call(GetStanding(task=board.uid))
         board.members = {member.hospital: member for member in await ledger.all(ListMembers(task=board.uid))}
         board.note_handovers(await ledger.all(ListHandovers(task=board.uid)))
@@ -79,7 +79,7 @@ def _store_beginning(
     cids = {use: each.cid for use, each in published.items()}
     if beginning.checkpoint.card.embedding:
         cids |= {use: store.put(Blob(each.pack())) for use, each in beginning.evaluation.items()}
-    return cids | {"checkpoint": store.put(Blob(beginning.checkpoint.pack(Stamp(task=offer.task, round=0))))}
+    return cids | {"checkpoint": store.put(beginning.checkpoint.pack(Stamp(task=offer.task, round=0)))}
 
 
 async def start(board: Board, ledger: Ledger, store: Store, cache: Cache) -> None:

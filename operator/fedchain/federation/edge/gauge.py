@@ -17,7 +17,7 @@ class Gauge:
     """For one task."""
 
     def __init__(self, checkpoint: Blob, validation: Blob, frozen: Blob | None) -> None:
-        card = Checkpoint.unpack(checkpoint.read()).card
+        card = Checkpoint.head_of(checkpoint).card
         require_fit(card.model, card.data.format)
         self._scorer = Scorer(card, Examples.unpack(validation.read()), Frozen(frozen))
         self.can_judge = self._scorer.can_judge
@@ -27,7 +27,7 @@ class Gauge:
     def effect(self, checkpoint: Blob, move: Array) -> Effect:
         with self._lock:
             if not self._start or self._start[0] is not checkpoint:
-                weights = Checkpoint.unpack(checkpoint.read()).weights
+                weights = Checkpoint.unpack(checkpoint).weights
                 self._start = checkpoint, weights, self._scorer.errors(weights)
             _, weights, before = self._start
             return effect_of(before, self._scorer.errors(weights + move))

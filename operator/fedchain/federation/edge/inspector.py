@@ -10,7 +10,7 @@ import numpy as np
 from fedchain.aggregation import screening
 from fedchain.aggregation.carriers import carrier_for
 from fedchain.aggregation.checkpoint import Checkpoint
-from fedchain.aggregation.encoding import BadUpdate, Encoding
+from fedchain.aggregation.encoding import Encoding
 from fedchain.aggregation.quantising import MAX_MOVE, Mean, Quantiser
 from fedchain.blob import Blob
 from fedchain.federation.messages import Assignment
@@ -41,7 +41,7 @@ def refreshed(upload: Blob, made_for: int, examples: int, encoding: Encoding) ->
     earlier = encoding.model_copy(
         update={"round": made_for, **{name: getattr(stated, name) for name in ("hospitals", "largest", "reach")}}
     )
-    update = _opened(earlier, upload, examples).update / np.float32(math.sqrt(1 + encoding.round - made_for))
+    update = _opened(earlier, upload, examples).whole() / np.float32(math.sqrt(1 + encoding.round - made_for))
     return Blob.of(
         carrier_for(encoding).encode(
             Quantiser(encoding).codes(np.nan_to_num(update).clip(-MAX_MOVE, MAX_MOVE), examples)[0]
@@ -59,20 +59,21 @@ class Inspector:
     @cached_property
     def _scales(self) -> Array | None:
         is_scaled = self.assignment.encoding.compression.bits
-        return Checkpoint.unpack(self.checkpoint.read()).scales if self.checkpoint and is_scaled else None
+        return Checkpoint.head_of(self.checkpoint).scales if self.checkpoint and is_scaled else None
 
     def inspect(self, upload: Blob, examples: int, is_suspected: bool, age: int) -> Finding:
         assignment, screen, encoding = self.assignment, self.assignment.screen, self.assignment.encoding
         opened = _opened(encoding, upload, examples, self._scales)
-        update, share = opened.bounded(), encoding.weight(examples) / assignment.examples
-        # An earlier round's rate, and so its noise, was at most 1 + age times this one's.
-        if screen and screen.noise and (fault := screen.noise.fault(update, math.sqrt(1 + age))):
-            raise BadUpdate(fault)
+        pieces, share = opened.bounded(), encoding.weight(examples) / assignment.examples
+        if screen and screen.noise:
+            # An earlier round's rate, and so its noise, was at most 1 + age times this one's.
+            pieces = screen.noise.watched(pieces, encoding.size, math.sqrt(1 + age))
+        kept = [piece * np.float32(share) for piece in pieces if self.gauge]
         length = round(MILLION * opened.norm) if screen and not screen.noise else None
         doubt = screen.lengths.fault(length, share) if screen and screen.lengths and length else None
         if not (self.gauge and self.checkpoint):
             return Finding(length, doubt=doubt)
-        effect = self.gauge.effect(self.checkpoint, np.multiply(update, np.float32(share), out=update))
+        effect = self.gauge.effect(self.checkpoint, np.concatenate(kept))
         if screen and self.gauge.can_judge:
             doubt = doubt or screening.effect_fault(effect, share, is_suspected)
         return Finding(length, effect.plain.mean, screening.conduct_in(effect, share, is_suspected).mean, doubt)

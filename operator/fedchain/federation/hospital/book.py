@@ -1,6 +1,7 @@
 """A hospital's lifetime record of what every task has spent. All its tasks share it."""
 
 import hashlib
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator, Sequence
@@ -85,6 +86,10 @@ class Book:
             found[uid] = spending.model_copy(update={"reserved": False}) if is_idle else spending
         return found
 
+    def parts_folder(self, uid: str) -> Path:
+        """For what is saved with a task's newest update, where that is large."""
+        return self._folder / "updates" / uid
+
     def is_running(self, uid: str) -> bool:
         try:
             with lock_of(self._folder, uid).acquire(blocking=False):
@@ -102,6 +107,7 @@ class Book:
 
         While a task's process lives it can still train, so only that process can free its room.
         """
+        spent = []
         with self.transaction() as database:
             spendings = self.spendings()
             for uid in [each for each in spendings.keys() & set(uids) if is_own or not self.is_running(each)]:
@@ -109,6 +115,9 @@ class Book:
                     self.write(uid, spendings[uid].model_copy(update={"reserved": False}))
                 if for_good:
                     database.execute("DELETE FROM parts WHERE uid = ?", (uid,))
+                    spent.append(self.parts_folder(uid))
+        for folder in spent:
+            shutil.rmtree(folder, ignore_errors=True)
 
     def note_datasets(self, datasets: Sequence[Dataset]) -> None:
         """So that the balances can be shown without a manifest."""

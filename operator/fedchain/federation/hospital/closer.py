@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from fedchain.aggregation.checkpoint import Checkpoint, Stamp
-from fedchain.aggregation.closing import Discard, close_round
+from fedchain.aggregation.closing import Closer, Discard
 from fedchain.aggregation.screening import effect_of
 from fedchain.aggregation.strategies import strategy_for
 from fedchain.blob import Blob
@@ -35,9 +35,8 @@ def close(
     assignment = opening.assignment
     about = {"task": offer.task, "round": assignment.number, "hospital": name, "total": opening.total}
     carrier, noise = keyring.carrier(assignment.encoding), assignment.screen.noise if assignment.screen else None
-    closed = close_round(
-        start, total, opening.group, carrier, strategy_for(offer.spec.strategy), assignment.pace, noise
-    )
+    strategy = strategy_for(offer.spec.strategy)
+    closed = Closer(total, opening.group, carrier, strategy, assignment.pace, noise).in_memory(start)
     if isinstance(closed, Discard):
         verdict = {"verdict": "Discarded", "checkpoint": assignment.checkpoint, "reason": closed.reason}
         return Closed(Closing.model_validate(about | verdict), start, None, bool(scorer))

@@ -1,6 +1,7 @@
 """What a hospital does for a task that it has accepted, as each view asks."""
 
 import asyncio
+import hashlib
 import logging
 from collections.abc import Iterator
 
@@ -99,7 +100,7 @@ class Duties:
             def opened() -> Checkpoint:
                 if key and keys and cid != keys.initial_checkpoint:
                     return Checkpoint.unpack(key.unseal(content, "the checkpoint"))
-                return self._keyring.with_inheritance(Checkpoint.unpack(content.read()))
+                return self._keyring.with_inheritance(Checkpoint.unpack(content))
 
             self._start = cid, await asyncio.to_thread(opened)
         if (frozen := self._start[1].card.frozen) and not self._participant.frozen.content:
@@ -126,18 +127,16 @@ class Duties:
 
         def chunks() -> Iterator[bytes | SignedReceipt]:
             codes = participant.train(assignment, start, own.counted) if start else participant.saved_codes()
-            sent = None if start else participant.saved_ciphertext()
-            if sent:
-                yield from sent.chunks()
-            else:
-                spool = Spool()
-                for chunk in carrier.encode(codes):
+            saved = None if start else participant.saved_ciphertext()
+            hashed, spool = hashlib.sha256(), Spool() if self._keyring.key and not saved else None
+            for chunk in saved.chunks() if saved else carrier.encode(codes):
+                hashed.update(chunk)
+                if spool:
                     spool.write(chunk)
-                    yield chunk
-                sent = spool.finish()
-                if self._keyring.key:
-                    participant.save_ciphertext(sent)
-            receipt = participant.receipt(sent.digest)
+                yield chunk
+            if spool:
+                participant.save_ciphertext(spool.finish())
+            receipt = participant.receipt(hashed.hexdigest())
             yield SignedReceipt(receipt=receipt, signature=self._signature(receipt))
 
         about = m.AboutRound(task=self._offer.task, round=assignment.number)

@@ -39,7 +39,7 @@ class Keyring:
     def take_scheme_key(self, sealed: Blob) -> bool:
         assert self.key
         with suppress(FedChainError):
-            secret_key = self.key.unseal(sealed, "the scheme's key")
+            secret_key = self.key.unseal(sealed, "the scheme's key").read()
             if self._inheritance:
                 length = _LENGTH + int.from_bytes(secret_key[:_LENGTH])
                 self._inherit(secret_key[length:])
@@ -74,7 +74,9 @@ class Keyring:
         else:
             key = TaskKey(self._task)
             secret = CIPHERS[self._encryption.scheme].new_secret_key()
-            sealed = key.seal(len(secret).to_bytes(_LENGTH) + secret + self._inherited if self._inheritance else secret)
+            sealed = key.seal(
+                Blob(len(secret).to_bytes(_LENGTH) + secret + self._inherited if self._inheritance else secret)
+            )
             cid = cid_of(sealed)
         publisher = self._encryption.publisher_key
         handover = Handover(

@@ -112,8 +112,7 @@ class Participant:
             self._save(account.model_copy(update={"spending": spending}))
             raise
         arrays = {"codes": codes, "residual": residual, "memory": memory, "offered memory": offered, "ciphertext": None}
-        parts = {name: None if each is None else Blob(each.tobytes()) for name, each in arrays.items()}
-        self._save(account.model_copy(update={"newest": assignment, "spending": spending}), parts)
+        self._save(account.model_copy(update={"newest": assignment, "spending": spending}), arrays)
         return codes
 
     def receipt(self, digest: str) -> Receipt:
@@ -173,6 +172,6 @@ class Participant:
         assert self._account.score is not None
         return self._account.score
 
-    def _save(self, account: Account, parts: dict[str, Blob | None] | None = None) -> None:
+    def _save(self, account: Account, parts: dict[str, Array | None] | None = None) -> None:
         self._state.save(account, parts)
         self._account = account

@@ -1,13 +1,18 @@
 """One task's account and newest update, on the hospital's own volume."""
 
 import sqlite3
+import uuid
 from collections.abc import Callable, Mapping
 
 from fedchain.api.base import Model
 from fedchain.blob import Blob
+from fedchain.durable import write_file
 from fedchain.federation.hospital.book import Book
 from fedchain.federation.hospital.budget import Spending
 from fedchain.federation.messages import Assignment, Offer
+from fedchain.tensors import Array
+
+_IN_A_ROW = 256 << 10
 
 
 class Account(Model):
@@ -28,7 +33,7 @@ class Account(Model):
 
 class TaskState:
     def __init__(self, record: Book, uid: str) -> None:
-        self.book, self._uid = record, uid
+        self.book, self._uid, self._folder = record, uid, record.parts_folder(uid)
 
     def account(self) -> Account | None:
         rows = list(self.book.rows("SELECT account FROM accounts WHERE uid = ?", self._uid))
@@ -36,9 +41,8 @@ class TaskState:
 
     def part(self, name: str) -> Blob | None:
         """One of the things that were saved with the newest update."""
-        query = "SELECT content FROM parts WHERE uid = ? AND name = ? ORDER BY place"
-        found = Blob.of(content for (content,) in self.book.rows(query, self._uid, name))
-        return found if found.size else None
+        rows = list(self.book.rows("SELECT content, file FROM parts WHERE uid = ? AND name = ?", self._uid, name))
+        return next((Blob.open(self._folder / file) if file else Blob(content) for content, file in rows), None)
 
     def _write(self, database: sqlite3.Connection, account: Account) -> None:
         self.book.write(self._uid, account.spending)
@@ -52,14 +56,28 @@ class TaskState:
             self._write(database, account)
         return account
 
-    def save(self, account: Account, parts: Mapping[str, Blob | None] | None = None) -> None:
+    def _row(self, content: Blob | Array) -> tuple[bytes | None, str | None]:
+        """SQLite would write a large one twice. A file counts only once a row names it."""
+        view = content if isinstance(content, Blob) else content.data
+        if (content.size if isinstance(content, Blob) else content.nbytes) <= _IN_A_ROW:
+            return content.read() if isinstance(content, Blob) else content.tobytes(), None
+        write_file(self._folder / (file := uuid.uuid4().hex), view)
+        return None, file
+
+    def save(self, account: Account, parts: Mapping[str, Blob | Array | None] | None = None) -> None:
         """One transaction, so an update never exists without its spend. None removes a part."""
+        rows = [(self._uid, name, *self._row(each)) for name, each in (parts or {}).items() if each is not None]
         with self.book.transaction() as database:
             self._write(database, account)
-            for name, content in (parts or {}).items():
-                database.execute("DELETE FROM parts WHERE uid = ? AND name = ?", (self._uid, name))
-                rows = ((self._uid, name, *each) for each in enumerate(content.chunks() if content else ()))
-                database.executemany("INSERT INTO parts VALUES (?, ?, ?, ?)", rows)
+            database.executemany(
+                "DELETE FROM parts WHERE uid = ? AND name = ?", [(self._uid, each) for each in parts or ()]
+            )
+            database.executemany("INSERT INTO parts VALUES (?, ?, ?, ?)", rows)
+        if self._folder.exists():
+            named = {file for (file,) in self.book.rows("SELECT file FROM parts WHERE uid = ?", self._uid)}
+            for file in self._folder.iterdir():
+                if file.name not in named:
+                    file.unlink()
 
     def withdraw(self) -> None:
         """A task that has trained may yet go on, so it keeps its reservation."""

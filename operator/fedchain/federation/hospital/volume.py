@@ -13,7 +13,7 @@ _TABLES = """
 CREATE TABLE spendings (uid TEXT PRIMARY KEY, spending TEXT NOT NULL, checksum TEXT NOT NULL);
 CREATE TABLE accounts (uid TEXT PRIMARY KEY, account TEXT NOT NULL);
 CREATE TABLE datasets (dataset TEXT NOT NULL);
-CREATE TABLE parts (uid TEXT, name TEXT, place INTEGER, content BLOB NOT NULL, PRIMARY KEY (uid, name, place))
+CREATE TABLE parts (uid TEXT, name TEXT, content BLOB, file TEXT, PRIMARY KEY (uid, name))
 """
 
 
