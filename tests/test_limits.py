@@ -10,7 +10,7 @@ from fedchain.errors import Unreachable
 from fedchain.federation import limits, protocol
 from fedchain.federation import messages as m
 from fedchain.federation.serving import Server
-from fedchain.federation.transport import Client
+from fedchain.federation.transport import ENVELOPE, Client, encoded
 from fedchain.identity.authority import Authority
 from fedchain.identity.credentials import Role
 from tests.federation import in_a_loop
@@ -98,7 +98,7 @@ async def test_stalled_uploads_do_not_hold_the_turnstile():
     async with serving() as connect:
         stalled = [(await connect(name))._channel.stream_unary(protocol.SEND_UPDATE.path)() for name in "abcdef"]
         for call in stalled:
-            await call.write(ROUND.model_dump_json().encode())
+            await call.write(ENVELOPE.pack(False, len(encoded(ROUND)), 0) + encoded(ROUND) + b"first chunk")
         async with asyncio.timeout(20):
             assert await (await connect("g")).upload(protocol.SEND_UPDATE, ROUND, Blob(bytes(3 << 20))) == m.Nothing()
         assert not any(call.done() for call in stalled)

@@ -5,7 +5,6 @@ import gc
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import aclosing, asynccontextmanager
-from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
@@ -15,16 +14,13 @@ from pydantic import ValidationError
 from fedchain.blob import CHUNK, Blob, Spool
 from fedchain.errors import FedChainError, Unreachable, misfit
 from fedchain.federation import limits
-from fedchain.federation.transport import PING_SECONDS, SERVICE, Method, Reply, Request, encoded
+from fedchain.federation.transport import ENVELOPE, PING_SECONDS, SERVICE, Method, Reply, Request, encoded
 from fedchain.identity.channel import AGENT, MAX_MESSAGE, RELEASE
 from fedchain.identity.credentials import Holder, Identity
 from fedchain.metrics import BYTES
 from fedchain_chaincode.world import Refused
 
-# A larger one waits for its turn on disk.
-_SMALL_UPLOAD = 64 << 10
-# Every download holds one chunk in memory, so the more calls there are, the smaller the chunks.
-_LEAST_CHUNK, _ALL_CHUNKS = 128 << 10, 16 << 20
+_LEAST_SHARE, _ALL_SHARES = 64 << 10, 16 << 20
 _SERVER_OPTIONS = [
     MAX_MESSAGE,
     ("grpc.keepalive_time_ms", 1000 * PING_SECONDS),
@@ -41,36 +37,43 @@ class TooLarge(Refused):
     """An upload that passed its limit, and was read to its end."""
 
 
-@dataclass(frozen=True)
 class Body:
-    """What follows an upload's message: chunks, an empty frame, and perhaps a last message.
+    """An upload. No more than its first message is read until the handler has agreed to the request in that."""
 
-    None is read until the handler has agreed to the first message.
-    """
+    def __init__(self, read: Callable[[], Awaitable[Any]], in_memory: int) -> None:
+        self._read, self._in_memory = read, in_memory
+        self._is_read, self._chunk, self._after = False, b"", b""
 
-    _read: Callable[[], Awaitable[Any]]
-
-    async def _next(self) -> bytes:
-        if (frame := await self._read()) is grpc.aio.EOF:
+    async def advance(self) -> bytes:
+        """Returns the JSON that comes before the next chunk."""
+        if (message := await self._read()) is grpc.aio.EOF or len(message) < ENVELOPE.size:
             raise Refused("the upload was cut short")
-        return bytes(frame)
+        self._is_read, before, after = ENVELOPE.unpack_from(message)
+        start, end = ENVELOPE.size + before, max(0, len(message) - after)
+        self._chunk, self._after = message[start:end], message[end:]
+        return bytes(message[ENVELOPE.size : start])
 
     async def take(self, limit: int) -> Blob:
-        spool, size = Spool(_SMALL_UPLOAD), 0
-        while chunk := await self._next():
-            if (size := size + len(chunk)) <= limit:
-                spool.write(chunk)
+        spool, size = Spool(self._in_memory), 0
+        while True:
+            if (size := size + len(self._chunk)) <= limit:
+                spool.write(self._chunk)
             elif size > 2 * limit + CHUNK:
                 raise Refused(f"the upload is far longer than its limit of {limit:,} bytes")
+            if not (self._chunk or self._is_read):
+                raise Refused("the upload has an empty chunk")
             # Or every upload that waits for its turn would hold one.
-            del chunk
+            self._chunk = b""
+            if self._is_read:
+                break
+            await self.advance()
         if size > limit:
             raise TooLarge(f"the upload is longer than its limit of {limit:,} bytes")
         BYTES.labels("in").inc(size)
         return spool.finish()
 
-    async def trailer(self, kind: type[Request]) -> Request:
-        return kind.model_validate_json(await self._next())
+    def trailer(self, kind: type[Request]) -> Request:
+        return kind.model_validate_json(self._after)
 
 
 _identity_of = lru_cache(maxsize=limits.MAX_CONNECTIONS)(Identity.of)
@@ -100,6 +103,10 @@ class Server:
         self._handlers: dict[str, Any] = {}
         self._quota, self._turnstile, self._admit = limits.Quota(), limits.Turnstile(), admit
         self._open: dict[asyncio.Timeout, Identity] = {}
+
+    def _share(self) -> int:
+        """Of memory, for a download's chunk or a whole upload. A larger upload waits for its turn on disk."""
+        return min(CHUNK, max(_LEAST_SHARE, _ALL_SHARES // len(self._open)))
 
     def hang_up_on(self, is_unwelcome: Callable[[Identity], object]) -> None:
         for limit, caller in self._open.items():
@@ -170,8 +177,8 @@ class Server:
     ) -> None:
         async def handle(_: object, context: Any) -> bytes:
             async with self._admitted(method, context) as caller:
-                request = method.request.model_validate_json(await context.read() or b"")
-                body = Body(partial(self._turnstile.through, caller, context.read))
+                body = Body(partial(self._turnstile.through, caller, context.read), self._share())
+                request = method.request.model_validate_json(await body.advance())
                 return encoded(await handler(caller, request, body))
 
         self._handlers[method.name] = grpc.stream_unary_rpc_method_handler(handle)
@@ -180,7 +187,7 @@ class Server:
         async def handle(request: bytes, context: Any) -> None:
             async with self._admitted(method, context) as caller:
                 content = await handler(caller, method.request.model_validate_json(request))
-                for chunk in content.chunks(min(CHUNK, max(_LEAST_CHUNK, _ALL_CHUNKS // len(self._open)))):
+                for chunk in content.chunks(self._share()):
                     await context.write(chunk)
                     BYTES.labels("out").inc(len(chunk))
 

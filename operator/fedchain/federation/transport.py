@@ -2,10 +2,10 @@
 
 import asyncio
 import logging
+import struct
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import chain
 from typing import Any, Generic, Self, TypeVar
 
 import grpc
@@ -44,13 +44,32 @@ def encoded(message: BaseModel) -> bytes:
     return message.model_dump_json().encode()
 
 
-async def _ahead(items: Iterator[T]) -> AsyncGenerator[T]:
-    """Each is made in a thread while the one before is being used."""
-    making = asyncio.create_task(asyncio.to_thread(next, items, None))
+# Of each message of an upload: whether it is the last, and the lengths of the JSON before and after its chunk.
+ENVELOPE = struct.Struct("<?II")
+
+
+def _enveloped(request: BaseModel, content: Iterator[bytes | BaseModel]) -> Iterator[bytes]:
+    """A small upload is one message in all, as each costs more than its bytes do."""
+    before, chunk, after = encoded(request), b"", b""
+    for item in content:
+        if isinstance(item, BaseModel):
+            after = encoded(item)
+            continue
+        if chunk:
+            yield b"".join([ENVELOPE.pack(False, len(before), 0), before, chunk])
+            before = b""
+        chunk = item
+    yield b"".join([ENVELOPE.pack(True, len(before), len(after)), before, chunk, after])
+
+
+async def _ahead(messages: Iterator[bytes]) -> AsyncGenerator[bytes]:
+    """Each is made in a thread while the one before is being sent."""
+    making = asyncio.create_task(asyncio.to_thread(next, messages))
     try:
-        while (item := await asyncio.shield(making)) is not None:
-            making = asyncio.create_task(asyncio.to_thread(next, items, None))
-            yield item
+        while not ENVELOPE.unpack_from(message := await asyncio.shield(making))[0]:
+            making = asyncio.create_task(asyncio.to_thread(next, messages))
+            yield message
+        yield message
     finally:
         # A thread cannot be stopped, and must not still be at work when the caller tries again.
         await asyncio.wait([making])
@@ -117,25 +136,22 @@ class Client:
         """An iterator is run in a thread, and ends with the last message."""
         call = None
 
-        async def write(*frames: bytes) -> None:
+        async def write(message: bytes) -> None:
             nonlocal call
-            if not call:
-                call = (await self._line.channel()).stream_unary(method.path)(timeout=_TRANSFER_SECONDS)
-                frames = encoded(request), *frames
-            for frame in frames:
-                await call.write(frame)
+            call = call or (await self._line.channel()).stream_unary(method.path)(timeout=_TRANSFER_SECONDS)
+            await call.write(message)
 
         try:
             with self._translated():
                 # A write fails once the server has answered, and its answer says why.
                 with suppress(asyncio.InvalidStateError, grpc.aio.AioRpcError):
                     if isinstance(content, Blob):
-                        for chunk in chain(content.chunks(), [b""]):
-                            await write(chunk)
+                        for message in _enveloped(request, content.chunks()):
+                            await write(message)
                     else:
-                        async with aclosing(_ahead(content)) as items:
-                            async for item in items:
-                                await (write(item) if isinstance(item, bytes) else write(b"", encoded(item)))
+                        async with aclosing(_ahead(_enveloped(request, content))) as messages:
+                            async for message in messages:
+                                await write(message)
                 assert call
                 return method.reply.model_validate_json(await call)
         finally:

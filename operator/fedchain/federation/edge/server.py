@@ -271,7 +271,7 @@ class Edge:
             upload: Blob | None = await body.take(self._collecting(about).carrier.max_bytes)
         except TooLarge:
             upload = None
-        signed, collector = await body.trailer(SignedReceipt), self._collecting(about)
+        signed, collector = body.trailer(SignedReceipt), self._collecting(about)
         task = self._require_own(caller, about.task, caller.name)
         own, offer = task.own[caller.name], task.common.offer
         collector.check(caller.name, signed, own)

@@ -12,7 +12,7 @@ from fedchain.federation.hospital.budget import Spending
 from fedchain.federation.messages import Assignment, Offer
 from fedchain.tensors import Array
 
-_IN_A_ROW = 256 << 10
+_IN_A_ROW = 1 << 20
 
 
 class Account(Model):
