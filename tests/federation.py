@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 from contextlib import asynccontextmanager
+from datetime import timedelta
 from functools import wraps
 
 from fedchain.api.hospital import Dataset
@@ -21,6 +22,7 @@ from fedchain.federation.records import open_records
 from fedchain.identity.authority import Authority
 from fedchain.identity.credentials import Role
 from fedchain.identity.envelope import HOSPITAL_FILE, Opener
+from fedchain.identity.invitation import Invitation
 from tests import samples
 from tests.cluster.ports import free_ports
 
@@ -75,6 +77,11 @@ class Federation:
 
     def issue(self, *holder):
         return self.authority.issue(*holder)
+
+    def invite(self, name="c", seconds=60, authority=None):
+        issuer = (authority or self.authority).lasting(timedelta(seconds=seconds))
+        credentials = issuer.issue(Role.INVITEE, name, membership=self.seats[name].membership)
+        return Invitation(self.addresses[self.zones[name]], credentials)
 
     def route(self, server):
         return self.addresses[server]

@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pydicom
 import wfdb
 from PIL import Image
 
@@ -132,6 +133,16 @@ def picture(is_ill, seed=0, side=24):
     shades[side // 4 : side // 2, side // 4 : -side // 4] += 0.5 * is_ill
     shades[0, :2] = 0, 1
     return shades
+
+
+def write_dicom(path, stored, kind="MONOCHROME2", **tags):
+    file = pydicom.Dataset()
+    file.SOPClassUID, file.PatientName = pydicom.uid.SecondaryCaptureImageStorage, "Smith^Ann"
+    file.set_pixel_data(stored, kind, 8 if stored.dtype == np.uint8 else 16)
+    file.update({"PatientID": "smith-1"} | tags)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    file.save_as(path, enforce_file_format=True)
+    return path
 
 
 def write_pictures(folder, count=40, seed=0):

@@ -41,6 +41,10 @@ def close(checkpoint, total, group, way, settings):
     return closed.checkpoint
 
 
+def of_size(weights, **state):
+    return Checkpoint(CARD.model_copy(update={"shapes": [("w", [len(weights)])]}), weights, state)
+
+
 def full(value, size=SIZE):
     return np.full(size, value, np.float32)
 
@@ -69,7 +73,7 @@ def test_two_tiers_give_the_bytes_of_one_and_the_weighted_mean(scheme, members, 
 def test_a_model_of_many_pieces_closes_as_one(scheme, size):
     way, random = carrier(scheme, size, reach={"move": 8, "norm": 1e6}), np.random.default_rng(0)
     weights, velocity, update = random.random((3, size), np.float32)
-    start = Checkpoint(CARD.model_copy(update={"shapes": [("w", [size])]}), weights, {"velocity": velocity})
+    start = of_size(weights, velocity=velocity)
     total = total_of(way, [(sent(way, update), {"one": 1})])
     closed = close(start, total, ALONE, way, StrategySpec(name="FedAvgM", momentum=0.5))
     packed = closed.pack(Stamp(task="t", round=1))
@@ -142,7 +146,7 @@ def test_robust_strategies_follow_their_formulas_with_all_outliers_in_one_zone(s
             edge.add(sent(way, rows[place], sizes[place]), {f"h{place}": sizes[place]})
         centre.add(edge.encoded(), {f"h{place}": sizes[place] for place in zone})
     group = Group(members=7, examples=sizes.sum())
-    closed = close(Checkpoint(CARD, full(0, size)), centre.total(strategy_for(spec)), group, way, spec)
+    closed = close(of_size(full(0, size)), centre.total(strategy_for(spec)), group, way, spec)
     np.testing.assert_allclose(closed.weights, formula(rows, sizes), atol=1e-4)
 
 
@@ -156,7 +160,7 @@ def test_weights_that_are_not_finite_are_discarded():
 def test_compression_finds_its_scale_and_loses_nothing_for_good(compression, spread):
     """What has been applied and what the hospitals still hold add up to what they trained."""
     random, size, sizes = np.random.default_rng(0), 3000, {"a": 100, "b": 60, "c": 10}
-    checkpoint, residuals, trained = Checkpoint(CARD, full(0, size)), dict.fromkeys(sizes), full(0, size)
+    checkpoint, residuals, trained = of_size(full(0, size)), dict.fromkeys(sizes), full(0, size)
     for number in range(1, 41):
         way = carrier("None", size, round=number, hospitals=3, largest=100, compression=compression)
         total = Sum(way)

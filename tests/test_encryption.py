@@ -12,8 +12,8 @@ import pytest
 
 from fedchain.aggregation.carriers import CIPHERS, carrier_for
 from fedchain.aggregation.carriers.seal import DEGREE
-from fedchain.aggregation.checkpoint import Checkpoint
 from fedchain.aggregation.quantising import Quantiser
+from fedchain.aggregation.strategies.fedavgm import FedAvgM
 from fedchain.aggregation.task_key import TaskKey
 from fedchain.audit import bundle, unsealing
 from fedchain.audit.history import History
@@ -73,9 +73,9 @@ async def secrets_found_at_the_hub(folder, monkeypatch, caplog, scheme):
     )
     tap(
         monkeypatch,
-        Checkpoint,
-        "pack",
-        lambda _, made, stamp: stamp.round and secret["checkpoint"].append(made.weights.tobytes()[:32]),
+        FedAvgM,
+        "step",
+        lambda made, *_: secret["checkpoint"].append(made.weights.tobytes()[:32]),
     )
     caplog.set_level(logging.DEBUG)
     async with running(folder, encryption={"scheme": scheme}, model={"name": "mlp"}) as federation:

@@ -71,3 +71,15 @@ def test_one_total_is_opened_in_a_round_even_across_a_restart(tmp_path):
         for number in (1, 2):
             with pytest.raises(Refused, match="has been opened"):
                 restarted.participant.note_opening(number, "another")
+
+
+def test_a_large_update_is_kept_in_one_file_until_its_task_ends(tmp_path, monkeypatch):
+    monkeypatch.setattr("fedchain.federation.hospital.state._IN_A_ROW", 0)
+    with closing(Visit(tmp_path)) as visit:
+        visit.train(1)
+        _, codes = visit.train(2)
+    with closing(Visit(tmp_path)) as restarted:
+        assert restarted.participant.saved_codes().tobytes() == codes
+        assert len(list(tmp_path.glob("state/updates/one/*"))) == 1
+        restarted.state.book.release(["one"], for_good=True, is_own=True)
+    assert not list(tmp_path.glob("state/updates/*"))

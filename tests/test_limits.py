@@ -96,7 +96,8 @@ async def test_a_message_past_the_limit_is_refused_but_an_upload_of_any_size_is_
 @in_a_loop
 async def test_stalled_uploads_do_not_hold_the_turnstile():
     async with serving() as connect:
-        stalled = [(await connect(name))._channel.stream_unary(protocol.SEND_UPDATE.path)() for name in "abcdef"]
+        channels = [await (await connect(name))._line.channel() for name in "abcdef"]
+        stalled = [each.stream_unary(protocol.SEND_UPDATE.path)() for each in channels]
         for call in stalled:
             await call.write(ENVELOPE.pack(False, len(encoded(ROUND)), 0) + encoded(ROUND) + b"first chunk")
         async with asyncio.timeout(20):

@@ -128,14 +128,9 @@ def test_the_cache_is_used_and_is_never_stale(tmp_path, monkeypatch):
 
 
 def dicom(path, stored=None, kind="MONOCHROME2", **tags):
-    file = pydicom.Dataset()
-    file.SOPClassUID, file.PatientName = uid.SecondaryCaptureImageStorage, "Smith^Ann"
-    stored = np.rint(4095 * SHADES).astype(np.uint16) if stored is None else stored
-    file.set_pixel_data(stored, kind, 8 if stored.dtype == np.uint8 else 16)
-    file.update({"PatientID": "smith-1"} | tags)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    file.save_as(path, enforce_file_format=True)
-    return path
+    return samples.write_dicom(
+        path, np.rint(4095 * SHADES).astype(np.uint16) if stored is None else stored, kind, **tags
+    )
 
 
 def windowing(centre, width):

@@ -41,12 +41,6 @@ from tests.federation import Federation, in_a_loop, running
 PRIVATE = {"budget": {"epsilon": 3, "delta": 1e-5, "unit": "Patient"}, "oneRecordPerPatient": True}
 
 
-def invite(federation, name="c", seconds=60, authority=None):
-    issuer = (authority or federation.authority).lasting(timedelta(seconds=seconds))
-    credentials = issuer.issue(Role.INVITEE, name, membership=federation.seats[name].membership)
-    return Invitation(federation.addresses[federation.zones[name]], credentials)
-
-
 def write_policy(folder, **terms):
     (folder / "policy.yaml").write_text(
         json.dumps({"datasets": samples.hospital("c", **PRIVATE)["spec"]["datasets"], **terms})
@@ -85,7 +79,7 @@ async def test_a_hospital_joins_through_a_proxy_and_trains_on_its_own_terms(fold
             return done.stdout
 
         await federation.until(lambda progress: progress.reason == "WaitingForHospitals")
-        token, policy = invite(federation).token(), write_policy(folder, models=["mlp"])
+        token, policy = federation.invite().token(), write_policy(folder, models=["mlp"])
         assert "Joined as c" in await hospital("join", token[:70], token[70:])
         first = Membership(folder / "own").credentials()
         with (folder / "log").open("w") as log:
@@ -148,13 +142,13 @@ async def seat_of(state):
 @in_a_loop
 async def test_a_hospital_that_joins_another_consortium_leaves_the_first_at_once(folder):
     async with waiting(folder) as first, waiting(folder) as second:
-        await (own := Membership(folder / "own")).join(invite(first), False)
+        await (own := Membership(folder / "own")).join(first.invite(), False)
         service = Service(own.state, write_policy(folder))
         listening = asyncio.create_task(persist(service._listen))
         try:
             for federation in (first, second):
                 if federation is second:
-                    await own.join(invite(second), True)
+                    await own.join(second.invite(), True)
                 async with asyncio.timeout(10):
                     while list(service._asked or ()) != [federation.uid]:
                         await service._changes.wait()
@@ -170,7 +164,7 @@ def test_a_path_that_starts_with_a_tilde_is_a_name(tmp_path):
 @in_a_loop
 async def test_a_used_expired_or_foreign_invitation_is_refused(folder, monkeypatch):
     async with waiting(folder) as federation:
-        used, own, thief = invite(federation), Membership(folder / "own"), Membership(folder / "thief")
+        used, own, thief = federation.invite(), Membership(folder / "own"), Membership(folder / "thief")
         assert await own.join(used, False)
         assert not await own.join(used, False)
         await federation.stop("coordinator")
@@ -179,7 +173,7 @@ async def test_a_used_expired_or_foreign_invitation_is_refused(folder, monkeypat
             await persist(lambda: thief.join(used, False))
 
         monkeypatch.setattr(membership, "_JOIN_SECONDS", 0.3)
-        expired, foreign = invite(federation, seconds=-5), invite(federation, authority=Authority.create("cardio"))
+        expired, foreign = federation.invite(seconds=-5), federation.invite(authority=Authority.create("cardio"))
         with pytest.raises(FedChainError, match="expired at"):
             await thief.join(expired, False)
         with pytest.raises(FedChainError, match="not this invitation's consortium"):
@@ -191,7 +185,7 @@ async def test_a_used_expired_or_foreign_invitation_is_refused(folder, monkeypat
             async with Client(used.edge, shown) as edge:
                 with pytest.raises(Unreachable):
                     await edge.call(protocol.ENROL, m.Application(hospital="c", public_key="04"))
-        async with Client(used.edge, invite(federation).credentials) as edge:
+        async with Client(used.edge, federation.invite().credentials) as edge:
             with pytest.raises(Refused, match="c cannot enrol b"):
                 await edge.call(protocol.ENROL, m.Application(hospital="b", public_key="04"))
             with pytest.raises(Refused, match="invitee may not call"):
@@ -206,7 +200,7 @@ async def test_a_used_expired_or_foreign_invitation_is_refused(folder, monkeypat
 @in_a_loop
 async def test_a_revoked_hospital_loses_its_open_streams_and_all_else(folder, how, words):
     async with waiting(folder) as federation:
-        await (own := Membership(folder / "own")).join(invite(federation), False)
+        await (own := Membership(folder / "own")).join(federation.invite(), False)
         await persist(lambda: seat_of(own.state))
         async with Client(own.record().edge, own.credentials()) as edge:
             streams = [
@@ -216,7 +210,7 @@ async def test_a_revoked_hospital_loses_its_open_streams_and_all_else(folder, ho
             for stream in streams:
                 await anext(stream)
             if how == "replaced":
-                await Membership(folder / "other").join(invite(federation), False)
+                await Membership(folder / "other").join(federation.invite(), False)
             elif how == "deleted":
                 del federation.zones["c"]
             else:
@@ -240,7 +234,7 @@ async def test_a_hospital_that_was_away_too_long_is_told_how_to_return_and_keeps
         await federation.stop("coordinator")
         await federation.start("coordinator")
         own = Membership(folder / "own")
-        await own.join(invite(federation), False)
+        await own.join(federation.invite(), False)
         with pytest.raises(FedChainError, match=r"expired at .* kubectl fedchain invite c, .* the same --state"):
             own.require_current()
         key, record = own.credentials().key, own.folder
@@ -248,7 +242,7 @@ async def test_a_hospital_that_was_away_too_long_is_told_how_to_return_and_keeps
         await federation.stop("coordinator")
         await federation.start("coordinator")
         # Under another name, too.
-        await own.join(invite(federation, "b"), False)
+        await own.join(federation.invite("b"), False)
         own.require_current()
         assert (own.credentials().key, own.folder) == (key, record)
 
@@ -256,7 +250,7 @@ async def test_a_hospital_that_was_away_too_long_is_told_how_to_return_and_keeps
 @in_a_loop
 async def test_a_hospital_of_another_release_is_told_so_and_so_is_the_operator(folder, monkeypatch):
     async with waiting(folder) as federation:
-        await (own := Membership(folder / "own")).join(invite(federation), False)
+        await (own := Membership(folder / "own")).join(federation.invite(), False)
         await persist(lambda: seat_of(own.state))
         ours, real = serving.RELEASE, serving._release_of
         for release, fits in ((ours.rsplit(".", 1)[0] + ".99", True), ("99.0.0", False)):

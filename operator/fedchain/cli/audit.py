@@ -43,14 +43,13 @@ def _show(
 ) -> None:
     import json
 
-    from fedchain.audit.tables import TABLES
     from fedchain.cli import errands
     from fedchain.cli.output import print_rows
 
     consortium, known_as = errands.locate(kubectl, task, consortium)
     asked = {name: value for name, value in (filters | {"task": known_as}).items() if value is not None}
-    rows = json.loads(errands.send(kubectl, consortium, table=table, filters=asked)["rows"])
-    print_rows([str(field.alias) for field in TABLES[table].row.model_fields.values()], rows, form)
+    header, rows = json.loads(errands.send(kubectl, consortium, table=table, filters=asked)["table"])
+    print_rows(header, rows, form)
 
 
 def _table(name: str, summary: str, *parameters: Any) -> click.Command:

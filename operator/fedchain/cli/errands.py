@@ -1,20 +1,18 @@
 """What `kubectl fedchain` has the coordinator's Pod do, through `kubectl exec`: both ends."""
 
+import io
 import json
+import zipfile
 from datetime import timedelta
-from typing import Any
-
-import numpy as np
-import safetensors.numpy
-from pydantic import ValidationError
-from safetensors import SafetensorError
+from typing import TYPE_CHECKING, Any
 
 from fedchain.cli.kubectl import Kubectl
 from fedchain.controllers import names
 from fedchain.errors import FedChainError, listing
 from fedchain.federation.parts import AUTHORITY, CREDENTIALS
-from fedchain.identity.credentials import Credentials, Role, load_key, new_key
-from fedchain_chaincode.signatures import public_key_text
+
+if TYPE_CHECKING:
+    from fedchain.identity.credentials import Credentials, Role
 
 
 def locate(kubectl: Kubectl, task: str | None, consortium: str | None) -> tuple[str, str | None]:
@@ -42,15 +40,19 @@ def send(kubectl: Kubectl, consortium: str, **errand: Any) -> dict[str, bytes]:
     coordinator = f"deployment/{names.child('coordinator', consortium)}"
     reply = kubectl.run("exec", coordinator, "--", "fedchain", "serve", "errand", json.dumps(errand))
     try:
-        return {name: content.tobytes() for name, content in safetensors.numpy.load(reply).items()}
-    except SafetensorError:
+        with zipfile.ZipFile(io.BytesIO(reply)) as archive:
+            return {name: archive.read(name) for name in archive.namelist()}
+    except zipfile.BadZipFile:
         raise FedChainError("the coordinator's answer was cut short; try again") from None
 
 
 def issue(
-    kubectl: Kubectl, consortium: str, role: Role, name: str, seconds: float, membership: str = ""
-) -> Credentials:
+    kubectl: Kubectl, consortium: str, role: "Role", name: str, seconds: float, membership: str = ""
+) -> "Credentials":
     """The key is made here, so the API server never sees it."""
+    from fedchain.identity.credentials import Credentials, load_key, new_key
+    from fedchain_chaincode.signatures import public_key_text
+
     key = new_key()
     asked = {
         "role": role,
@@ -62,17 +64,22 @@ def issue(
     return Credentials(issued["authority"], issued["certificate"], key)
 
 
-async def answer(errand: str, settings: str) -> bytes:
-    """Files by name, in a form whose length is checked."""
-    files = await _files(json.loads(errand), settings)
-    return safetensors.numpy.save({name: np.frombuffer(content, np.uint8) for name, content in files.items()})
+def packed(files: dict[str, bytes]) -> bytes:
+    """In a form whose length is checked."""
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name, each in files.items():
+            archive.writestr(name, each)
+    return content.getvalue()
 
 
-async def _files(errand: dict[str, Any], settings: str) -> dict[str, bytes]:
+async def answer(errand: dict[str, Any], settings: str) -> dict[str, bytes]:
+    from pydantic import ValidationError
+
     from fedchain.audit import bundle, history, tables
     from fedchain.federation.records import open_records
     from fedchain.federation.settings import CoordinatorSettings
     from fedchain.identity.authority import Authority
+    from fedchain.identity.credentials import Credentials, Role
     from fedchain_chaincode.world import Refused
 
     if asked := errand.get("certify"):
@@ -83,8 +90,10 @@ async def _files(errand: dict[str, Any], settings: str) -> dict[str, bytes]:
     try:
         async with open_records(parsed.ledger, parsed.store) as records:
             if "table" in errand:
-                rows = await tables.TABLES[errand["table"]].whole(records.ledger, errand["filters"])
-                return {"rows": json.dumps([row.model_dump(mode="json") for row in rows]).encode()}
+                table = tables.TABLES[errand["table"]]
+                rows = [row.model_dump(mode="json") for row in await table.whole(records.ledger, errand["filters"])]
+                header = [field.alias for field in table.row.model_fields.values()]
+                return {"table": json.dumps([header, rows]).encode()}
             task = await history.find_task(records.ledger, errand["download"])
             return await bundle.gather(task, records.ledger, records.store, Credentials.read(CREDENTIALS))
     except ValidationError as error:

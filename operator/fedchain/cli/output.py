@@ -4,12 +4,14 @@ import csv
 import json
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
-from pydantic import BaseModel
 
 from fedchain.errors import listing
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
 
 
 def _as_text(cell: Any) -> Any:
@@ -45,7 +47,7 @@ def print_rows(header: Sequence[str], rows: list[dict[str, Any]], form: str) -> 
         click.echo("\n".join("   ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
 
 
-def print_models(kind: type[BaseModel], rows: Sequence[BaseModel], form: str, below: str) -> None:
+def print_models(kind: "type[BaseModel]", rows: "Sequence[BaseModel]", form: str, below: str) -> None:
     """In a table, the field `below` is too long for a column, and follows it under each row's first cell."""
     header, plain = [str(field.alias) for field in kind.model_fields.values()], [each.model_dump() for each in rows]
     print_rows([name for name in header if name != below or form != "table"], plain, form)

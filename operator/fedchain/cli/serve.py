@@ -95,11 +95,12 @@ def operator(settings: str) -> None:
 def errand(errand: str) -> None:
     """In the coordinator's Pod, answer a `kubectl fedchain` command."""
     import asyncio
+    import json
     import sys
 
-    from fedchain.cli.errands import answer
+    from fedchain.cli.errands import answer, packed
 
-    sys.stdout.buffer.write(asyncio.run(answer(errand, os.environ[SETTINGS_VARIABLE])))
+    sys.stdout.buffer.write(packed(asyncio.run(answer(json.loads(errand), os.environ[SETTINGS_VARIABLE]))))
 
 
 @serve.command()

@@ -3,9 +3,12 @@
 import hashlib
 import posixpath
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from fedchain.api.source import Place
 from fedchain.federation.parts import PORT
+
+if TYPE_CHECKING:
+    from fedchain.api.source import Place
 
 MANAGED = {"app.kubernetes.io/managed-by": "fedchain"}
 COMPONENT = "app.kubernetes.io/component"
@@ -42,11 +45,11 @@ def address(service: str, namespace: str) -> str:
     return f"{host(service, namespace)}:{PORT}"
 
 
-def dataset_claim(hospital: str, source: Place) -> str:
+def dataset_claim(hospital: str, source: "Place") -> str:
     return source.claim_name or f"data-{hospital}"
 
 
-def evaluation_claim(consortium: str, source: Place) -> str:
+def evaluation_claim(consortium: str, source: "Place") -> str:
     return source.claim_name or f"evaluation-{consortium}"
 
 
@@ -54,6 +57,6 @@ def data_mount(claim: str) -> Path:
     return _DATA / claim
 
 
-def data_path(claim: str, source: Place) -> Path:
+def data_path(claim: str, source: "Place") -> Path:
     """The claim is the root, so neither `/` nor `..` leads out of it."""
     return data_mount(claim) / posixpath.normpath(f"/{source.path}").lstrip("/")

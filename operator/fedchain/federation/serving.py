@@ -98,7 +98,7 @@ def _renewing_tls(holder: Holder) -> grpc.ServerCredentials:
 
 
 class Server:
-    def __init__(self, admit: Callable[[Identity, str], None] = lambda *_: None) -> None:
+    def __init__(self, admit: Callable[[Identity, str], Awaitable[None]] | None = None) -> None:
         """`admit` is given each call's caller and its release, and raises unless that caller is welcome."""
         self._handlers: dict[str, Any] = {}
         self._quota, self._turnstile, self._admit = limits.Quota(), limits.Turnstile(), admit
@@ -137,7 +137,9 @@ class Server:
         if caller.role not in method.callers:
             await context.abort(grpc.StatusCode.PERMISSION_DENIED, f"the {caller.role} may not call {method.name}")
         try:
-            self._admit(caller, release := _release_of(context))
+            release = _release_of(context)
+            if self._admit:
+                await self._admit(caller, release)
             if words := misfit(caller.name, release, RELEASE):
                 raise Refused(words)
             with self._quota.call(caller):

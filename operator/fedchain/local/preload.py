@@ -1,8 +1,6 @@
 """Imported once, by the process that all the parts are forked from."""
 
-import atexit
 import gc
-import os
 from importlib import import_module
 
 from fedchain.federation.parts import ENTRY_POINTS, tune_process
@@ -13,5 +11,3 @@ for _module in ("fedchain.local.processes", "fedchain.data.wfdb_records", *(each
 import_module("fedchain.aggregation.carriers").CIPHERS["BFV"].context()
 # A collection in a child would otherwise copy every page that it looks at.
 gc.freeze()
-# Whoever reads the run's output waits for this process too, and unloading torch takes a second.
-atexit.register(os._exit, 0)

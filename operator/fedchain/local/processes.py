@@ -1,6 +1,7 @@
 """The consortium's parts as processes, all forked from one that has done the slow imports."""
 
 import asyncio
+import atexit
 import logging
 import multiprocessing
 import os
@@ -31,6 +32,13 @@ def warm_up() -> None:
         forkserver.ensure_running()
     finally:
         signal.signal(signal.SIGINT, handler)
+    atexit.register(_stop_forkserver)
+
+
+def _stop_forkserver() -> None:
+    """It would finish its imports and then unload them, and whoever reads our output would wait for that."""
+    if pid := forkserver._forkserver._forkserver_pid:  # type: ignore[attr-defined]
+        os.kill(pid, signal.SIGKILL)
 
 
 def _main(part: Part, arguments: tuple[Any, ...], pipe: Connection) -> None:

@@ -6,15 +6,19 @@ from contextlib import contextmanager
 
 from fedchain.errors import Unreachable
 from fedchain.federation import seats
+from fedchain.federation.changes import Changes
 from fedchain.federation.messages import Contact, Seat
 from fedchain.identity.credentials import Identity, Role
 from fedchain_chaincode.world import Refused
+
+_STARTING_SECONDS = 2
 
 
 class Door:
     def __init__(self, zone: str) -> None:
         self._zone = zone
         self.seats: dict[str, Seat] | None = None
+        self._arranged = Changes()
         self._releases: dict[str, str] = {}
         self._newest: dict[str, Identity] = {}
         self._lines: Counter[str] = Counter()
@@ -22,7 +26,13 @@ class Door:
     def objection(self, caller: Identity) -> str | None:
         return seats.objection(caller, (self.seats or {}).get(caller.name), f"the zone {self._zone}")
 
-    def admit(self, caller: Identity, release: str) -> None:
+    def arrange(self, given: dict[str, Seat]) -> None:
+        self.seats = given
+        self._arranged.notify()
+
+    async def admit(self, caller: Identity, release: str) -> None:
+        if self.seats is None:
+            await self._arranged.wait(_STARTING_SECONDS)
         if self.seats is None:
             raise Unreachable(f"the edge of {self._zone} has not heard from the coordinator yet")
         if words := self.objection(caller):

@@ -120,7 +120,7 @@ class Edge:
         async for view in self._coordinator.follow(protocol.FOLLOW_ZONE, m.Nothing()):
             self._view = view
             if view.hospitals != self._door.seats:
-                self._door.seats = view.hospitals
+                self._door.arrange(view.hospitals)
                 self.server.hang_up_on(self._door.objection)
             rounds = {uid: task.common.assignment for uid, task in view.tasks.items()}
             for uid in [uid for uid, collector in self._collectors.items() if rounds.get(uid) != collector.assignment]:
