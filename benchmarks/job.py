@@ -50,7 +50,7 @@ _CASES = {
     "ECG, steady rounds of a CNN": _Case("mitdb", _FLOWER, 2, {"model": {"name": "cnn"}} | _STEADY, "round"),
     "ECG, encrypted": _Case("mitdb", ("flare encrypted",), 10, _DEFAULTS),
     "heart-indicators": _Case("heart-indicators", (*_FLOWER, "flare simulator"), 2),
-    "chest X-ray": _Case("chest-xray", (*_FLOWER, "flare simulator"), 2, _PER_EXAMPLE, runs=1),
+    "chest X-ray": _Case("chest-xray", ("flower simulator", "flare simulator"), 2, _PER_EXAMPLE, runs=1),
 }
 
 

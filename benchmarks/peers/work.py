@@ -22,6 +22,7 @@ from fedchain.data.cache import Cache
 from fedchain.learning.features import feature_map, shades
 from fedchain.learning.models import layers_of
 from fedchain.learning.scores import confusion
+from fedchain.processors import CORES
 
 _BLOCK, _PICTURES = 512, 4
 
@@ -103,7 +104,10 @@ class Job:
         examples = formats.read(Path(where["path"]), Source(**where["source"]), needs).conformed(card.data)
         step, first = (_PICTURES, self._embedded) if card.embedding else (_BLOCK, torch.from_numpy)
         mapped = feature_map(card)
+        # The hospitals are waiting while these are read.
+        torch.set_num_threads(CORES if card.embedding and name in ("validation", "test") else 1)
         features = [mapped(first(examples.inputs[start : start + step])) for start in range(0, len(examples), step)]
+        torch.set_num_threads(1)
         read = torch.cat(features), torch.from_numpy(examples.labels)
         if os.environ.get("KEEP_FEATURES"):
             torch.save(read, kept)

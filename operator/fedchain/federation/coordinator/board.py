@@ -1,4 +1,4 @@
-"""One task as the coordinator knows it, and the views of it that others follow."""
+"""One task as the coordinator knows it."""
 
 import asyncio
 import time
@@ -9,10 +9,10 @@ from typing import TypeVar
 
 from fedchain.aggregation.checkpoint import Card
 from fedchain.aggregation.strategies import strategy_for
-from fedchain.api.task import Phase, TaskSpec
+from fedchain.api.task import TaskSpec
 from fedchain.blob import Blob
 from fedchain.data.schema import Schema, name_key
-from fedchain.errors import FedChainError, listing
+from fedchain.errors import FedChainError
 from fedchain.federation import messages as m
 from fedchain.federation.changes import Changes
 from fedchain.federation.coordinator.admission import Admission, Wait, admit
@@ -22,7 +22,6 @@ from fedchain.federation.coordinator.inheritance import Earlier
 from fedchain.federation.coordinator.referee import Referee
 from fedchain.federation.coordinator.steps import Ballot, Collection, KeyRequest
 from fedchain.identity.envelope import wrap
-from fedchain.learning.scores import Figures
 from fedchain.metrics import STEPS
 from fedchain.store.base import Store
 from fedchain_chaincode.records import Handover, Member, Receipt, SignedHandover, Standing, Submission, Task
@@ -274,84 +273,3 @@ class Board:
     def is_hopeless(self, admission: Admission | None = None) -> bool:
         gone = sum(decline.final for decline in (admission or self.admitted()).declined.values())
         return bool(gone) and len(self.declared.hospitals) - gone < self.needed
-
-    def common_view(self) -> m.HospitalView:
-        proposal, keys = self.proposal(), None
-        if self.started and self.handovers:
-            first, initial = self.handovers[0], self.started.task.initial_checkpoint
-            keys = m.Keys(fingerprint=first.key, scheme_key=first.scheme_key, initial_checkpoint=initial)
-        return m.HospitalView(
-            offer=None if isinstance(proposal, Wait) else proposal[0],
-            frozen=self.started.card.frozen if self.started else None,
-            keys=keys,
-            assignment=self.collection.assignment if self.collection else None,
-            opening=self.ballot.opening if self.ballot else None,
-            scoring=self.scoring,
-            ended=self.ended,
-        )
-
-    def _own(self, hospital: str) -> m.Own:
-        request = self.key_request if self.key_request and self.key_request.sender == hospital else None
-        earlier = self.earlier.envelopes if request and isinstance(self.earlier, Earlier) else {}
-        return m.Own(
-            report=self.heard[hospital].digest_of_report if hospital in self.heard else None,
-            steps=self.receipts[hospital].steps if hospital in self.receipts else 0,
-            counted=self.started.referee.counted.get(hospital, 0) if self.started else 0,
-            heard=self.started.referee.heard.get(hospital, 0) if self.started else 0,
-            is_suspected=bool(self.started and self.started.referee.is_suspect(hospital)),
-            envelopes=self.envelopes.get(hospital, []),
-            wrap_for=request.readers if request else None,
-            earlier_envelopes=earlier.get(hospital, []),
-            closes=bool(self.ballot and hospital in self.ballot.members),
-        )
-
-    def zone_task(self, zone: str) -> m.ZoneTask:
-        awaited = self.collection.awaited() if self.collection else {}
-        return m.ZoneTask(
-            common=self.common_view(),
-            own={name: self._own(name) for name in self.declared.hospitals if self.zones.get(name) == zone},
-            awaited=[self.members[name] for name, home in awaited.items() if home == zone],
-        )
-
-    def _phase(self) -> tuple[Phase, Wait]:
-        if self.standing and self.ended:
-            return self.standing.phase, Wait(self.standing.phase, self.standing.reason)
-        if self.declared.spec.suspend:
-            return "Suspended", Wait("Suspended", "spec.suspend is true", stuck=True)
-        if wanted := self.unreadable and self.unreadable.keys() & self.common_view().contents():
-            return "Running", Wait("StoreError", f"{self.unreadable[min(wanted)]}; restore it", stuck=True)
-        if self.started:
-            return "Running", self.wait or Wait("Training", "the hospitals are training")
-        return "Pending", self.wait or Wait("Starting", "the task is starting")
-
-    def progress(self) -> m.TaskProgress:
-        (phase, wait), proposal = self._phase(), self.proposal()
-        admission = Admission(None) if isinstance(proposal, Wait) else self.admission(*proposal)
-        progress = m.TaskProgress(
-            phase=phase,
-            reason=wait.reason,
-            message=wait.message,
-            stuck=wait.stuck,
-            spec=self.started.digests[1] if self.started else self.spec.digest(),
-            declined=admission.reasons(),
-            silent=listing(name for name in admission.silent if name in self.missing),
-            warnings=listing((f"{name}: {words}" for name, words in admission.warnings.items()), "; ", 3),
-        )
-        if not (self.started and self.standing):
-            return progress.model_copy(
-                update={"needs_evaluation": isinstance(self.publications(), Wait) or wait.reason == "BadEvaluationData"}
-            )
-        classes = self.started.card.data.classes
-        spent = [float(receipt.spend.epsilon) for receipt in self.receipts.values() if receipt.spend]
-        if self.standing.test and self.standing.test.noised:
-            spent.append(self.spec.privacy.epsilon)
-        return progress.model_copy(
-            update={
-                "round": self.standing.closed,
-                "validation": Figures.of(self.standing.validation, classes),
-                "test": Figures.of(self.standing.test, classes),
-                "epsilon": max(spent, default=None),
-                "checkpoint": self.standing.checkpoint,
-                "started_at": self.started.task.started_at,
-            }
-        )

@@ -7,7 +7,6 @@ from contextlib import AsyncExitStack, suppress
 
 from fedchain import metrics
 from fedchain.api.hospital import Balance
-from fedchain.audit import api
 from fedchain.audit.spending import recorded_for
 from fedchain.blob import Blob
 from fedchain.data.cache import Cache
@@ -16,7 +15,7 @@ from fedchain.errors import FedChainError, Unreachable
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
 from fedchain.federation.changes import Changes
-from fedchain.federation.coordinator import intake
+from fedchain.federation.coordinator import intake, views
 from fedchain.federation.coordinator.admission import Wait
 from fedchain.federation.coordinator.attendance import Register
 from fedchain.federation.coordinator.board import Board
@@ -156,7 +155,7 @@ class Coordinator:
     def _watch(self, _: Identity, __: m.Nothing) -> AsyncGenerator[m.Progress]:
         return self._changes.follow(
             lambda: m.Progress(
-                tasks={uid: each.progress() for uid, each in self._boards.items() if each.loaded or each.wait}
+                tasks={uid: views.progress(each) for uid, each in self._boards.items() if each.loaded or each.wait}
             )
         )
 
@@ -166,7 +165,7 @@ class Coordinator:
                 return None
             return m.ZoneView(
                 hospitals=self.roll.by_zone[edge.name],
-                tasks={uid: board.zone_task(edge.name) for uid, board in self._boards.items() if board.loaded},
+                tasks={uid: views.zone_task(board, edge.name) for uid, board in self._boards.items() if board.loaded},
             )
 
         try:
@@ -243,7 +242,7 @@ class Coordinator:
             return await board.checkpoint(self._store)
         if board.ballot and board.ballot.opening.total == content.cid:
             return board.ballot.total
-        require(content.cid in board.common_view().contents(), f"the task has no use for {content.cid} now")
+        require(content.cid in views.common_view(board).contents(), f"the task has no use for {content.cid} now")
         return await asyncio.to_thread(self._store.get, content.cid)
 
     async def _invoke(self, edge: Identity, invocation: m.Invocation) -> m.Returned:
@@ -286,6 +285,8 @@ async def run_coordinator(
             stack.enter_context(metrics.serving(settings.metrics, coordinator.watcher.metrics))
             work.create_task(coordinator.watcher.follow_ledger())
         if settings.audit:
+            from fedchain.audit import api
+
             await stack.enter_async_context(
                 api.serving(settings.audit, credentials, coordinator.ledger, coordinator.is_member)
             )

@@ -9,6 +9,7 @@ from prometheus_client.core import Metric
 
 from fedchain.api.hospital import Balance
 from fedchain.errors import FedChainError
+from fedchain.federation.coordinator import views
 from fedchain.federation.coordinator.board import Board
 from fedchain.ledger.base import Ledger
 from fedchain.metrics import gauge
@@ -46,7 +47,7 @@ class Watcher:
             await asyncio.sleep(_READ_SECONDS)
 
     def _of_tasks(self) -> Iterator[Metric]:
-        tasks = [({"task": each.declared.name}, each, each.progress()) for each in self._boards.values()]
+        tasks = [({"task": each.declared.name}, each, views.progress(each)) for each in self._boards.values()]
         scored = [(labels, figures) for labels, _, each in tasks if (figures := each.test or each.validation)]
         yield gauge(
             "task_phase", "1 for its phase.", ((labels | {"phase": each.phase}, 1) for labels, _, each in tasks)
