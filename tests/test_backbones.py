@@ -65,7 +65,13 @@ async def test_a_head_alone_is_sent_its_features_are_cached_and_it_predicts_and_
     assert (network.probabilities(examples.inputs).argmax(1) == np.repeat([0, 1], 12)).mean() == result.test.accuracy
     assert exporting.exported(network, card, examples.inputs[:3])[1] < 1e-3
 
+    pictures = examples.inputs[:4]
+    plain = network.embedder.backbone()(torch.from_numpy(pictures)).numpy()
+    for is_rough, most in ((False, 1e-4), (True, 0.05)):
+        assert np.linalg.norm(network.embedder(pictures, is_rough)[:] - plain) < most * np.linalg.norm(plain)
+
     seen, forward = [], backbones.Pooled.forward
+    monkeypatch.setattr(backbones, "_folded", lambda model, _: model)
     monkeypatch.setattr(
         backbones.Pooled, "forward", lambda self, batch: seen.append(len(batch)) or forward(self, batch)
     )

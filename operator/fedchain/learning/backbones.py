@@ -1,12 +1,13 @@
 """timm's pretrained models."""
 
+import copy
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import safetensors
@@ -106,6 +107,28 @@ def classifier(card: Card, is_pretrained: bool = False, weights: Blob | None = N
     return _Normalised(body)
 
 
+@torch.no_grad()
+def _folded(model: Pooled, side: int) -> Pooled:
+    """With each BatchNorm folded into the convolution before it, if that gives the same features.
+
+    Tracing would say for sure what follows what, but it upsets every model that another thread is running.
+    """
+    folded = copy.deepcopy(model)
+    for parent in list(folded.modules()):
+        for (first, convolution), (second, norm) in pairwise(list(parent.named_children())):
+            if (type(convolution), type(norm)) == (
+                nn.Conv2d,
+                nn.BatchNorm2d,
+            ) and convolution.out_channels == norm.num_features:
+                setattr(
+                    parent, first, nn.utils.fuse_conv_bn_eval(cast(nn.Conv2d, convolution), cast(nn.BatchNorm2d, norm))
+                )
+                setattr(parent, second, nn.Identity())
+    picture = torch.from_numpy(np.random.default_rng(0).integers(256, size=(1, side, side, 3), dtype=np.uint8))
+    expected = model(picture)
+    return folded if (folded(picture) - expected).norm() <= 1e-4 * expected.norm() else model
+
+
 class Embedder:
     """A frozen backbone's features, which are worked out once for each picture."""
 
@@ -118,12 +141,7 @@ class Embedder:
         return built
 
     def _quickened(self, precision: torch.dtype) -> nn.Module:
-        from torch.fx.experimental.optimization import fuse
-
-        built = self.backbone()
-        # Folds each BatchNorm into its convolution. A model whose code cannot be traced stays as it is.
-        with suppress(Exception):
-            built.body = fuse(built.body, inplace=True)
+        built = _folded(self.backbone(), self._card.model.side)
         return built.to(device(), precision, memory_format=torch.channels_last)  # type: ignore[call-overload, no-any-return]
 
     def _batch(self, pictures: Array, precision: torch.dtype) -> Array:
