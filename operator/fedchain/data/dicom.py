@@ -90,7 +90,8 @@ def _shades(stored: Array, tags: Any, frame: int) -> Array:
         return np.asarray(coloured / np.iinfo(coloured.dtype).max)
     if stored.ndim == 3:
         return np.asarray(stored / (2**tags.BitsStored - 1))
-    if (is_padding := stored == tags.get("PixelPaddingValue")).any() and not is_padding.all():
+    padding = tags.get("PixelPaddingValue")
+    if padding is not None and (is_padding := stored == padding).any() and not is_padding.all():
         # What lies outside the scan would set the range that the rest is stretched over.
         inside = stored[~is_padding]
         stored = stored.clip(inside.min(), inside.max())

@@ -30,6 +30,8 @@ from fedchain.tensors import Array
 SUFFIX = ""
 # Raise it when a file would decode to other pixels.
 _DECODING = 1
+# With no cache, so much is kept in memory, and the rest is decoded again when it is wanted.
+_HELD_BYTES = 256 << 20
 
 
 def _dicom() -> Any:
@@ -101,14 +103,21 @@ def _without_copies(files: list[_File], labelled: picture_labels.Labelled, skipp
 def _decoded(files: list[_File], needs: Needs) -> tuple[Examples, Array]:
     """With no labels yet, and each example's file. Every file is decoded once now, so that a fault shows at once."""
 
+    held: dict[str, list[Array]] = {}
+
     def checked(file: _File) -> tuple[str, int]:
-        return (key := file.key(needs.side)), int(needs.cache.get(key) or len(file.frames(key, needs)))
+        if count := needs.cache.get(key := file.key(needs.side)):
+            return key, int(count)
+        decoded = file.frames(key, needs)
+        if not needs.cache.folder and len(decoded) == 1 and len(held) * decoded[0].nbytes < _HELD_BYTES:
+            held[key] = decoded
+        return key, len(decoded)
 
     with ThreadPoolExecutor(CORES) as pool:
         keys, counts = zip(*pool.map(checked, files), strict=True)
     owners = np.repeat(np.arange(len(files)), counts)
     places = np.concatenate([np.arange(count) for count in counts])
-    frames = lru_cache(maxsize=2)(lambda number: files[number].frames(keys[number], needs))
+    frames = lru_cache(maxsize=2)(lambda number: held.get(keys[number]) or files[number].frames(keys[number], needs))
 
     def take(rows: Array) -> Array:
         taken = np.empty((len(rows), needs.side, needs.side, 3), np.uint8)
