@@ -16,6 +16,7 @@ from benchmarks.privacy_speed import fastest_mode
 from benchmarks.racing import Measures, Race, run_peer, timed
 from fedchain.aggregation.checkpoint import Checkpoint
 from fedchain.api.manifests import load
+from fedchain.api.source import Source
 from fedchain.data.cache import Cache
 from fedchain.learning.accounting import calibrate
 from fedchain.learning.recipe import recipe_for
@@ -85,7 +86,7 @@ def _brief(manifest: Path, state: Path) -> tuple[dict[str, Any], Checkpoint]:
     return {
         "hospitals": hospitals,
         "sources": {
-            name: {"path": str(resources.locate(*each)), "source": each[1].reading.plain() | {"path": name}}
+            name: {"path": str(resources.locate(*each)), "source": each[1].model_dump(include=set(Source.model_fields))}
             for name, each in sources.items()
         },
         "schedule": [recipe.pace(number + 1, spec.rounds, 1).schedule for number in range(spec.rounds)],
