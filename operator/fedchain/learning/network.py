@@ -74,9 +74,6 @@ class Network:
             [torch.empty(0, len(self._card.data.classes)), *(forward(self.layers, each).cpu() for each in parts)]
         )
 
-    def classify(self, features: Features) -> Array:
-        return np.asarray((self.scores(features) + self.offsets).numpy().argmax(1))
-
     def probabilities(self, inputs: Rows) -> Array:
         return np.asarray((self.scores(self.features(inputs, in_memory=0)) + self.offsets).softmax(1).numpy())
 
@@ -88,11 +85,18 @@ class Scorer:
         examples = examples.conformed(card.data)
         self._network, self._labels, self._classes = Network(card, frozen), examples.labels, len(card.data.classes)
         self._features, self.can_judge = self._network.features(examples.inputs), len(examples) >= FEWEST_TO_JUDGE
+        self._last: Tensor | None = None
+
+    def _scores(self, weights: Array) -> Tensor:
+        """A round starts from the weights that the last one ended by scoring."""
+        if self._last is None or not torch.equal(self._network.weights.cpu(), torch.from_numpy(weights)):
+            self._network.load(weights)
+            self._last = self._network.scores(self._features)
+        return self._last
 
     def score(self, weights: Array) -> Score:
-        self._network.load(weights)
-        return Score(confusion=confusion(self._labels, self._network.classify(self._features), self._classes).tolist())
+        answers = (self._scores(weights) + self._network.offsets).numpy().argmax(1)
+        return Score(confusion=confusion(self._labels, answers, self._classes).tolist())
 
     def errors(self, weights: Array) -> Array:
-        self._network.load(weights)
-        return errors_of(self._network.scores(self._features).numpy(), self._labels)
+        return errors_of(self._scores(weights).numpy(), self._labels)

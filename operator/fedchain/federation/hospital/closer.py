@@ -48,8 +48,8 @@ def close(
         "verdict": "Committed",
         "checkpoint": cid_of(sealed),
         "model": following.model_digest(),
-        "validation": scorer.score(following.weights) if scorer else None,
         # Of the total alone: momentum would add earlier rounds' part.
         "effect": effect_of(judge.errors(start.weights), judge.errors(start.weights + closed.mean)) if judge else None,
+        "validation": scorer.score(following.weights) if scorer else None,
     }
     return Closed(Closing.model_validate(about | found), following, sealed, bool(scorer))
