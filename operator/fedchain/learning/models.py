@@ -123,7 +123,10 @@ def checkpoint_of(card: Card, layers: nn.Module) -> Checkpoint:
 
 def initial_checkpoint(card: Card, seed: int) -> Checkpoint:
     """Of a built-in model, or a head."""
-    layers, design, random = layers_of(card), _DESIGNS[family_of(card.model)], np.random.default_rng(seed)
+    family, shape, random = family_of(card.model), input_shape(card), np.random.default_rng(seed)
+    # Only their shapes are wanted. The convolutions find theirs by running.
+    with torch.device("cpu" if family == "cnn" else "meta"):
+        layers = nn.Sequential(*(design := _DESIGNS[family]).build(shape, len(card.data.classes)))
     offsets = [float(design.offsets.get(name.upper(), 0)) for name in card.data.classes]
     card = card.model_copy(update={"offsets": offsets, "shapes": shapes_of(layers)})
     weighted = [each for each in layers.children() if isinstance(each, nn.Linear | nn.Conv1d | nn.Conv2d)]
@@ -131,6 +134,6 @@ def initial_checkpoint(card: Card, seed: int) -> Checkpoint:
     for layer, gain in zip(weighted, design.gains, strict=True):
         start, end = end, end + sum(each.numel() for each in layer.parameters())
         if gain:
-            weights[start:end] = random.uniform(-1, 1, end - start) * (gain / layer.weight[0].numel() ** 0.5)
+            weights[start:end] = random.uniform(-1, 1, end - start) * (gain / math.prod(layer.weight.shape[1:]) ** 0.5)
     weights[-len(offsets) :] += [design.priors.get(name.upper(), 0) for name in card.data.classes]
     return Checkpoint(card, weights)
