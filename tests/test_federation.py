@@ -21,7 +21,7 @@ from fedchain_chaincode.records import Receipt, SignedReceipt
 from fedchain_chaincode.signatures import sign
 from fedchain_chaincode.world import Refused
 from tests import samples
-from tests.federation import PLAIN, in_a_loop, running
+from tests.federation import PLAIN, UNSCREENED, in_a_loop, running
 
 OFF = {"enabled": False}
 PRIVATE = {"budget": {"epsilon": 3, "delta": 1e-5, "unit": "Patient"}, "oneRecordPerPatient": True}
@@ -30,7 +30,7 @@ PRIVATE = {"budget": {"epsilon": 3, "delta": 1e-5, "unit": "Patient"}, "oneRecor
 @in_a_loop
 async def test_a_private_task_learns_although_a_hospital_lacks_a_class(folder):
     samples.write_table(folder / "b.csv", classes=["well"])
-    async with running(folder, dataset=PRIVATE, rounds=10) as federation:
+    async with running(folder, screening=UNSCREENED, dataset=PRIVATE, rounds=10) as federation:
         result, _ = await federation.finished()
     assert result.phase == "Succeeded"
     assert [each.accepted for each in result.rounds] == [["a", "b", "c"]] * 10
