@@ -173,7 +173,7 @@ def test_a_budget_that_is_lowered_stops_a_task_that_has_begun(tmp_path):
         Visit(tmp_path, terms=budget(0.5))
 
 
-@settings(max_examples=4)
+@settings(max_examples=8)
 @given(
     st.sampled_from([0.5, 3]),
     st.lists(st.tuples(st.floats(0.1, 1), st.sampled_from([0.01, 0.1, 1]), st.floats(0.1, 1)), min_size=8, max_size=8),

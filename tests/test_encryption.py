@@ -183,7 +183,7 @@ async def test_a_bad_ciphertext_is_named_and_the_round_goes_on(folder, monkeypat
 @in_a_loop
 async def test_a_total_that_rejections_leave_too_small_is_never_stored(folder, monkeypatch):
     spoil_uploads(monkeypatch, "b", naming(round=7))
-    async with running(folder, screening=UNSCREENED, rounds=30) as federation:
+    async with running(folder, rounds=30) as federation:
         result, _ = await federation.finished()
     assert (result.phase, [each.accepted for each in result.rounds]) == ("Failed", [[], []])
     assert "encryption.minGroup is 3" in result.rounds[0].reasons[0]
@@ -449,7 +449,7 @@ async def test_a_key_that_only_its_maker_can_use_is_named_before_others_train(fo
 @in_a_loop
 async def test_garbage_in_every_round_does_not_use_up_the_task(folder, monkeypatch):
     spoil_uploads(monkeypatch, "b", lambda way: carrier_for(way.encoding, secret_key("BFV")))
-    async with running(folder, screening=UNSCREENED, rounds=40) as federation:
+    async with running(folder, rounds=40) as federation:
         result, _ = await federation.finished()
     assert (result.phase, len(result.rounds)) == ("Failed", 8)
 

@@ -68,7 +68,8 @@ class TaskKey:
             header = next(frames, b"")
             # Even an empty content has a frame, which vouches for the header.
             chunks = enumerate(chain([next(frames, b"")], frames))
-            opened = Blob.of(self._cipher.decrypt(each, [header, str(place).encode()]) for place, each in chunks)
+            # In memory, as it can hold SEAL's secret key.
+            opened = Blob(b"".join(self._cipher.decrypt(each, [header, str(place).encode()]) for place, each in chunks))
             if opened.size == _Header.model_validate_json(header).size:
                 return opened
         raise FedChainError(f"{what} is damaged, or is not sealed with the task's key")

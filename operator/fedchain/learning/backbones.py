@@ -86,12 +86,11 @@ class Pooled(_Normalised):
     def __init__(self, model: ModelSpec, is_pretrained: bool = False, weights: Blob | None = None) -> None:
         super().__init__(_create(model, is_pretrained, weights, features_only=True, out_indices=[-2]))
         self.width: int = self.body.feature_info.channels()[0]
-        self._places = (1, 2) if getattr(self.body, "output_fmt", None) == "NHWC" else (2, 3)
         self.requires_grad_(False).eval()
 
     def forward(self, pictures: Tensor) -> Tensor:
         maps: Tensor = super().forward(shades(pictures).to(self.get_buffer("middle").dtype))[0]
-        return maps.float().mean(self._places)
+        return maps.float().mean((1, 2) if getattr(self.body, "output_fmt", None) == "NHWC" else (2, 3))
 
 
 def classifier(card: Card, is_pretrained: bool = False, weights: Blob | None = None) -> nn.Module:
