@@ -443,7 +443,8 @@ spec:
                     maxLength: 44
                     pattern: ^[A-Za-z0-9+/]{43}=$
                     type: string
-                    description: What `fedchain keygen` prints. Without it, only the member hospitals can open the model.
+                    description: What `fedchain keygen` prints. It opens the final model alone. Without it, only the member
+                      hospitals can.
                 type: object
                 x-kubernetes-validations:
                 - message: publisherKey applies only with encryption
@@ -513,8 +514,7 @@ spec:
                 - pool
                 type: object
               evaluation:
-                description: Without it, each hospital holds out a tenth of its data and releases one noised score at the
-                  end.
+                description: Without it, each hospital releases one noised score on its held-out patients at the end.
                 properties:
                   validation:
                     properties:
@@ -597,6 +597,14 @@ spec:
                         maxItems: 1024
                         type: array
                         description: Columns that the model must not see, such as row numbers.
+                      include:
+                        items:
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        maxItems: 1024
+                        type: array
+                        description: Columns that the model may see, although they seem to identify people.
                       labels:
                         maxLength: 1024
                         minLength: 1
@@ -643,6 +651,8 @@ spec:
                     - message: for pictures, labels and label go together, and patient and file need both
                       rule: '!(self.format in [''Images'', ''DICOM'']) || (has(self.labels) ? has(self.label) : !(has(self.label)
                         || has(self.patient) || has(self.file)))'
+                    - message: include applies only to tables
+                      rule: self.format == 'Table' || self.format.contains('.') || !has(self.include)
                     - message: set either patient or patientPattern
                       rule: '!(has(self.patient) && has(self.patientPattern))'
                     description: Scored after every round; also gives a Table's scaling.
@@ -727,6 +737,14 @@ spec:
                         maxItems: 1024
                         type: array
                         description: Columns that the model must not see, such as row numbers.
+                      include:
+                        items:
+                          maxLength: 1024
+                          minLength: 1
+                          type: string
+                        maxItems: 1024
+                        type: array
+                        description: Columns that the model may see, although they seem to identify people.
                       labels:
                         maxLength: 1024
                         minLength: 1
@@ -773,6 +791,8 @@ spec:
                     - message: for pictures, labels and label go together, and patient and file need both
                       rule: '!(self.format in [''Images'', ''DICOM'']) || (has(self.labels) ? has(self.label) : !(has(self.label)
                         || has(self.patient) || has(self.file)))'
+                    - message: include applies only to tables
+                      rule: self.format == 'Table' || self.format.contains('.') || !has(self.include)
                     - message: set either patient or patientPattern
                       rule: '!(has(self.patient) && has(self.patientPattern))'
                     description: Checked before the task starts, and scored once, at the end.
@@ -786,6 +806,12 @@ spec:
                 minimum: 0
                 type: integer
                 default: 0
+              attempt:
+                maximum: 2147483647
+                minimum: 1
+                type: integer
+                description: A task whose name and spec have finished before shows that result. Set or raise this to train
+                  again.
               suspend:
                 description: Pauses the task. The only field that can change once the task has started.
                 type: boolean
@@ -885,6 +911,10 @@ spec:
               openableBy:
                 type: string
                 description: Who can open the model.
+              resultOf:
+                type: string
+                description: The UID under which the ledger holds this result, if a task of this name and spec had already
+                  finished.
             type: object
         required:
         - spec
@@ -955,3 +985,6 @@ spec:
         - message: spec.seed cannot change once the task has started
           rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.seed) == has(oldSelf.spec.seed)
             && (!has(self.spec.seed) || self.spec.seed == oldSelf.spec.seed))'
+        - message: spec.attempt cannot change once the task has started
+          rule: '!has(oldSelf.status) || !has(oldSelf.status.startedAt) || (has(self.spec.attempt) == has(oldSelf.spec.attempt)
+            && (!has(self.spec.attempt) || self.spec.attempt == oldSelf.spec.attempt))'

@@ -1,11 +1,14 @@
 import asyncio
+import sys
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
 
+from fedchain import plugins
+from fedchain.cli import main
 from fedchain.federation.parts import tune_process
-from tests import samples
+from tests import released, samples
 from tests.backends.fabric import Fabric
 from tests.backends.kubo import Kubo
 from tests.cluster import MissingPrograms
@@ -72,3 +75,27 @@ def kubo(tmp_path_factory):
         pytest.skip(str(error))
     with swarm:
         yield swarm.wait()
+
+
+@pytest.fixture
+def command(monkeypatch, capfd):
+    """Runs `fedchain` in this process. Returns its exit status, its output and its errors."""
+
+    def run(*words):
+        monkeypatch.setattr(sys, "argv", ["fedchain", *map(str, words)])
+        with pytest.raises(SystemExit) as ending:
+            main.fedchain()
+        return ending.value.code, *capfd.readouterr()
+
+    return run
+
+
+@pytest.fixture
+def runs(tmp_path, monkeypatch):
+    """The runs that release 0.1 left, as the working folder."""
+    released.unpack(tmp_path)
+    monkeypatch.chdir(tmp_path / "runs")
+    monkeypatch.syspath_prepend(released.FIXTURES / "plugin")
+    plugins._installed.cache_clear()
+    yield tmp_path / "runs"
+    plugins._installed.cache_clear()

@@ -164,7 +164,7 @@ class Federation:
 
     async def files(self):
         openers = [Opener.read(path) for path in self.folder.glob(f"state/*/{HOSPITAL_FILE}")]
-        return unsealing.with_model(await self.gathered(), lambda history: unsealing.task_key(history, openers))[0]
+        return unsealing.with_model(await self.gathered(), lambda _: openers)[0]
 
     async def gathered(self):
         async with open_records(**self.records()) as records:

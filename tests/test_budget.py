@@ -9,6 +9,7 @@ import sqlite3
 import time
 from contextlib import closing, suppress
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -18,6 +19,7 @@ from fedchain.audit.spending import Recorded
 from fedchain.errors import FedChainError, Withdrawal
 from fedchain.federation.hospital import reconciling
 from fedchain.federation.hospital.book import Book
+from fedchain.federation.hospital.budget import Spending, pools
 from fedchain.federation.hospital.volume import FILE
 from fedchain.learning.accounting import Mechanism, calibrate
 from fedchain.learning.meter import Meter
@@ -114,8 +116,24 @@ def test_the_final_score_is_charged_even_if_the_task_hardly_trained(tmp_path):
     with closing(Visit(tmp_path, terms=budget(), rounds=100, evaluation=None)) as visit:
         visit.train(1)
         assert balance(tmp_path)[0] < 0.2
-        visit.participant.score(visit.checkpoint)
+        visit.participant.score(visit.checkpoint, {})
         assert balance(tmp_path)[0] > 1
+
+
+def test_the_costlier_of_steps_and_score_is_found_for_the_adjacency_that_is_charged():
+    (pool,) = pools([dataset(budget(3, "Example", **PER_EXAMPLE))])
+    random, orders = np.random.default_rng(0), set()
+    for _ in range(60):
+        steps = Mechanism(random.uniform(2, 6), random.uniform(0.02, 0.3))
+        # A score that costs about what the steps do when a patient is added, so that the two adjacencies can disagree.
+        score = (pool.meter.cost(Mechanism(1, 1), 1, False) / pool.meter.cost(steps, 50, False)) ** 0.5
+        score = Mechanism(score * random.uniform(0.97, 1.01), 1)
+        plan = {"sample_rate": steps.sample_rate, "planned_steps": 50, "score_noise": score.noise_multiplier}
+        spending = Spending(name="one", unit="Patient", noise=steps.noise_multiplier, **plan)
+        added, replaced = ([pool.meter.cost(steps, 50, each), pool.meter.cost(score, 1, each)] for each in (0, 1))
+        orders.add(np.argmax(added) == np.argmax(replaced))
+        assert pool.used([spending], True) == pytest.approx(max(replaced))
+    assert False in orders
 
 
 def test_spend_adds_up_whatever_the_dataset_is_called_or_holds(tmp_path):

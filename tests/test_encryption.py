@@ -389,9 +389,7 @@ async def test_the_publisher_and_each_member_open_the_model_and_nobody_else(fold
     assert bundle.MODEL_FILE not in sealed
 
     def opened_by(opener):
-        return unsealing.with_model(sealed, lambda history: unsealing.task_key(history, [opener]))[0].get(
-            bundle.MODEL_FILE
-        )
+        return unsealing.with_model(sealed, lambda _: [opener])[0].get(bundle.MODEL_FILE)
 
     hospitals = [Opener.read(folder / "state" / name / HOSPITAL_FILE) for name in "abc"]
     assert [opened_by(each) for each in (publisher, *hospitals, Opener.new())] == [model] * 4 + [None]

@@ -55,7 +55,7 @@ def test_the_held_out_score_is_noised_and_released_once(tmp_path):
     scores = []
     for _ in range(2):
         with closing(Visit(tmp_path, evaluation=None, privacy={"epsilon": 0.05})) as visit:
-            scores.append(visit.participant.score(visit.checkpoint))
+            scores.append(visit.participant.score(visit.checkpoint, {}))
     assert scores[0] == scores[1]
     assert 4000 < np.sum(scores[0]) < 6000
     # The untrained model never answers "well", so only noise can be in that column.

@@ -80,7 +80,7 @@ async def test_a_hospital_joins_through_a_proxy_and_trains_on_its_own_terms(fold
 
         await federation.until(lambda progress: progress.reason == "WaitingForHospitals")
         token, policy = federation.invite().token(), write_policy(folder, models=["mlp"])
-        assert "Joined as c" in await hospital("join", token[:70], token[70:])
+        assert "Joined as c" in (joined := await hospital("join", token[:70], token[70:]))
         first = Membership(folder / "own").credentials()
         with (folder / "log").open("w") as log:
             service = psutil.Popen([*command, "serve", policy], env=environment, stderr=log)
@@ -94,6 +94,11 @@ async def test_a_hospital_joins_through_a_proxy_and_trains_on_its_own_terms(fold
             assert not any(one.status == "LISTEN" for each in family for one in each.net_connections())
             listed = await hospital("tasks")
             assert "epsilon: 1.0" in listed
+            members = dict(re.findall(r"(\w+): (sha256:\w+)", listed))
+            assert (list(members), members["c"] in joined) == (["a", "b", "c"], True)
+            write_policy(folder, approveEachTask=True, members=members | {"b": members["a"]})
+            await federation.until(lambda progress: "members do not have the fingerprint of b" in progress.message)
+            write_policy(folder, approveEachTask=True, members=members)
             await hospital("approve", re.search(r"code (\w+)", listed)[1])
             await federation.until(lambda progress: progress.round >= 2)
             tunnels = proxy.tunnels

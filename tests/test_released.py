@@ -3,20 +3,21 @@
 import asyncio
 import csv
 import json
-import sys
+from contextlib import closing
 
 import pytest
 
-from fedchain import plugins
 from fedchain.api.manifests import load
 from fedchain.api.policy import Terms
 from fedchain.audit import bundle
 from fedchain.audit.history import History
 from fedchain.audit.verify import Audit
-from fedchain.cli import main
+from fedchain.federation.coordinator.inheritance import find_earlier
 from fedchain.federation.hospital.client import serve_task
 from fedchain.federation.hospital.diary import Diary
+from fedchain.federation.hospital.volume import open_record
 from fedchain.federation.messages import Seat
+from fedchain.federation.records import open_records
 from fedchain.identity.authority import Authority
 from fedchain.identity.credentials import Credentials, Identity
 from fedchain.identity.invitation import Invitation
@@ -27,29 +28,6 @@ from tests.federation import Federation, in_a_loop, running
 
 FINISHED = ("sealed", "plain", "continued")
 PRIVATE = {"budget": {"epsilon": 10, "delta": 1e-5, "unit": "Patient"}, "oneRecordPerPatient": True}
-
-
-@pytest.fixture
-def runs(tmp_path, monkeypatch):
-    released.unpack(tmp_path)
-    monkeypatch.chdir(tmp_path / "runs")
-    monkeypatch.syspath_prepend(released.FIXTURES / "plugin")
-    plugins._installed.cache_clear()
-    yield tmp_path / "runs"
-    plugins._installed.cache_clear()
-
-
-@pytest.fixture
-def command(monkeypatch, capfd):
-    """Runs `fedchain` in this process. Returns its exit status, its output and its errors."""
-
-    def run(*words):
-        monkeypatch.setattr(sys, "argv", ["fedchain", *map(str, words)])
-        with pytest.raises(SystemExit) as ending:
-            main.fedchain()
-        return ending.value.code, *capfd.readouterr()
-
-    return run
 
 
 def failures(folder):
@@ -121,12 +99,9 @@ def test_a_half_finished_run_resumes(runs, name, rounds):
     assert all(before[each] < now < before[each] + 0.4 for each, now in spent(runs / "state").items())
 
 
-@in_a_loop
-async def test_a_remote_hospital_goes_on_with_its_key_its_approval_and_its_record(tmp_path, command):
-    released.unpack(tmp_path)
-    folder = tmp_path / "premises"
-    about, own = json.loads((folder / "hub.json").read_text()), Membership(folder / "own")
-    assert Invitation.parse(about["invitation"]).credentials.authority == own.credentials().authority
+def upgraded(folder, **options):
+    """The hub that was stopped there, and its hospitals a and b."""
+    about = json.loads((folder / "hub.json").read_text())
 
     class Upgraded(Federation):
         def __init__(self, *arguments, **options):
@@ -136,7 +111,17 @@ async def test_a_remote_hospital_goes_on_with_its_key_its_approval_and_its_recor
             self.authority = Authority(Credentials(*map(str.encode, about["authority"])))
             self.edit()
 
-    async with running(folder, kind=Upgraded, dataset=PRIVATE, **about["spec"]) as federation:
+    return running(folder, kind=Upgraded, dataset=PRIVATE, **about["spec"], **options)
+
+
+@in_a_loop
+async def test_a_remote_hospital_goes_on_with_its_key_its_approval_and_its_record(tmp_path, command):
+    released.unpack(tmp_path)
+    folder = tmp_path / "premises"
+    about, own = json.loads((folder / "hub.json").read_text()), Membership(folder / "own")
+    assert Invitation.parse(about["invitation"]).credentials.authority == own.credentials().authority
+
+    async with upgraded(folder) as federation:
         changes = {"state": own.folder, "terms": Terms(approve_each_task=True)}
         settings = federation.part("c")[1][0].model_copy(update=changes)
         federation.parts["c"] = asyncio.create_task(serve_task(settings, own.credentials(), None))
@@ -150,3 +135,35 @@ async def test_a_remote_hospital_goes_on_with_its_key_its_approval_and_its_recor
     diary, key = Diary(own.folder, about["uid"]), Identity.of(own.credentials().certificate).public_key
     assert {each.round for each in diary.entries()} == set(range(1, 7))
     assert diary.difference(history_in(folder / "out"), "c", key) is None
+
+
+@pytest.mark.parametrize(("file", "check"), [(bundle.HISTORY_FILE, "seal"), (bundle.RESULT_FILE, "result")])
+def test_a_newer_bundle_cannot_pass_for_version_1(runs, command, file, check):
+    assert command("run", "continued.yaml", "--out", "continued", "--state", "state")[0] == 0
+    content = json.loads((path := runs / "continued" / file).read_text())
+    path.write_text(json.dumps({key: content[key] for key in content.keys() - {"testedOn"}} | {"version": 1}))
+    assert check in failures(runs / "continued")
+
+
+def test_a_score_that_was_called_held_out_and_was_not_is_no_longer(runs, command):
+    _, output, _ = command("run", "continued.yaml", "--out", "continued", "--state", "state")
+    assert "On patients whom the earlier task trained on" in output
+    assert "held-out" not in output + (runs / "continued/report.html").read_text()
+
+
+@in_a_loop
+async def test_a_hospital_that_is_new_to_a_task_refuses_a_key_that_its_publisher_holds(tmp_path):
+    released.unpack(tmp_path)
+    async with upgraded(tmp_path / "premises") as federation:
+        await federation.stop("b")
+        with closing(open_record(tmp_path / "premises/state/b")) as database:
+            database.execute("UPDATE accounts SET account = json_set(account, '$.version', 2)")
+        await federation.start("b")
+        await federation.until(lambda progress: "b declined: FedChain 0.1 gave this task's key" in progress.declined)
+
+
+@in_a_loop
+async def test_the_names_in_an_earlier_model_are_not_carried_on(runs):
+    async with open_records(runs / "sealed/records", runs / "sealed/records") as records:
+        refusal = await find_earlier("sealed", records.ledger, records.store)
+    assert "reads 'surname', which identifies people" in refusal.message

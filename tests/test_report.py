@@ -1,3 +1,4 @@
+import re
 from html.parser import HTMLParser
 
 import pytest
@@ -53,7 +54,10 @@ async def test_the_page_tells_the_result_and_keeps_names_as_text(folder):
         str(rejected),
     ]
     assert "c was left out" in read.text
-    assert "at most 2.8 times as likely as it would have been without any one patient's records" in read.text
+    assert (
+        "at most 2.8 times as likely as it would have been had any one patient's records been left blank" in read.text
+    )
+    assert re.search(r"with another's costs twice as much: ε = (1\.9\d|2), δ = 3\.7e-05", read.text)
     assert [len(each["points"].split()) for tag, each in read.tags if tag == "polyline"] == [5, 5]
     assert not any({"src", "href"} & each.keys() or tag == "script" for tag, each in read.tags)
 

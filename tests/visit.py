@@ -9,6 +9,7 @@ from fedchain.blob import Blob
 from fedchain.data import formats
 from fedchain.federation.hospital.acceptance import accept
 from fedchain.federation.hospital.book import lock_of
+from fedchain.federation.hospital.holdout import HoldOut
 from fedchain.federation.hospital.participant import Participant
 from fedchain.federation.hospital.reconciling import open_checked
 from fedchain.federation.hospital.state import TaskState
@@ -43,9 +44,10 @@ class Visit:
             stack.enter_context(lock_of(folder / "state", uid))
             self.state = TaskState(stack.enter_context(closing(open_checked(folder / "state", recorded))), uid)
             private = [each for each in (own, *map(dataset, others)) if each.budget]
-            self.account = accept(offer, own, private, self.examples, recorded_steps, self.state)
+            self.hold_out = HoldOut.of(spec, own, self.examples, folder / "state")
+            self.account = accept(offer, own, private, self.examples, self.hold_out.split, recorded_steps, self.state)
             self.close = stack.pop_all().close
-        self.participant = Participant("a", offer, self.examples, self.account, self.state)
+        self.participant = Participant("a", offer, self.examples, self.hold_out.draws, self.account, self.state)
         self.checkpoint = initial_checkpoint(Card(model=spec.model, data=self.examples.schema), 0)
 
     def train(self, number):

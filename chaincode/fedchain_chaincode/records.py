@@ -94,10 +94,17 @@ class Weights(Record):
 
 
 class Task(Record):
+    version: Literal[2] | None = None
+    """Version 1 has none."""
     uid: Identifier
     name: Identifier
     terms: str
     """What the hospitals accepted, as JSON that the contract does not read."""
+    defaulted: list[str] | None = None
+    """The fields of its spec that were at the release's defaults."""
+    parent: Identifier | None = None
+    """The task whose model it starts from."""
+    left_out_columns: list[str] | None = None
     rounds: Positive
     quorum: Positive
     min_group: Positive | None = None
@@ -129,6 +136,20 @@ class SignedTesting(Record):
     signature: Hex
 
 
+class Release(Record):
+    """A member's envelope, for the publisher, of the key that opens an ended task's last checkpoint alone."""
+
+    task: Identifier
+    hospital: Identifier
+    checkpoint: Cid
+    envelope: Hex
+
+
+class SignedRelease(Record):
+    release: Release
+    signature: Hex
+
+
 class Standing(Record):
     """How far a task has come."""
 
@@ -142,6 +163,7 @@ class Standing(Record):
     validation: Score | None = None
     test: Score | None = None
     testings: list[SignedTesting] = Field(default_factory=list)
+    releases: list[SignedRelease] | None = None
     reason: Reason = ""
     model: Digest | None = None
     """Of `model.safetensors`: after each round if the task is encrypted, and otherwise at the end."""
@@ -175,6 +197,7 @@ class Handover(Record):
     """The homomorphic scheme's secret key, sealed with it."""
     envelopes: dict[Identifier, Hex]
     publisher: Hex | None = None
+    """Only in tasks that release 0.1 started, which gave the publisher the task's key."""
 
 
 class SignedHandover(Record):

@@ -47,3 +47,12 @@ def require_tested(world: World, ended: Standing) -> None:
         world, ended.task, [(each.testing.hospital, each.testing, each.signature) for each in ended.testings]
     )
     require(ended.test == median_score(each.score for each in testings), "the test score is not the median")
+
+
+def require_released(world: World, ended: Standing) -> None:
+    signed = ended.releases or []
+    require(
+        all((each.release.task, each.release.checkpoint) == (ended.task, ended.checkpoint) for each in signed),
+        "a hospital released another model",
+    )
+    require_signed(world, ended.task, [(each.release.hospital, each.release, each.signature) for each in signed])

@@ -20,6 +20,7 @@ from fedchain_chaincode.records import (
     Settlement,
     SignedHandover,
     SignedReceipt,
+    SignedRelease,
     SignedTesting,
     Standing,
     Submission,
@@ -247,11 +248,12 @@ class FinishTask(Call[Standing]):
     reason: Reason = ""
     test: Score | None = None
     testings: list[SignedTesting] = []  # noqa: RUF012
+    releases: list[SignedRelease] | None = None
 
     def run(self, world: World) -> Standing:
         task, standing = world.get(Task, self.task), world.get(Standing, self.task)
         ending = {"phase": self.phase, "model": self.model, "reason": self.reason, "test": self.test}
-        ended = standing.model_copy(update=ending | {"testings": self.testings})
+        ended = standing.model_copy(update=ending | {"testings": self.testings, "releases": self.releases})
         if standing.phase != "Running":
             require(standing == ended, "the task has ended")
             return standing
@@ -260,6 +262,8 @@ class FinishTask(Call[Standing]):
             require(self.model == standing.model, "the model is not the one that the hospitals signed")
             if task.test_set:
                 testimony.require_tested(world, ended)
+        if self.releases:
+            testimony.require_released(world, ended)
         if self.phase == "Succeeded":
             require(self.model, "a task that succeeds has a model")
             require(standing.closed == task.rounds or standing.has_reached_target(task), "the task has rounds left")

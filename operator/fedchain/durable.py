@@ -51,6 +51,12 @@ def kept_secret(path: Path, make: Callable[[], bytes]) -> bytes:
     return path.read_bytes()
 
 
+def is_damage(error: sqlite3.DatabaseError) -> bool:
+    """Of the file, and not of the disk or a lock. An error with no name is Python's own, on text that is not UTF-8."""
+    name = getattr(error, "sqlite_errorname", "SQLITE_CORRUPT" if isinstance(error, sqlite3.OperationalError) else "")
+    return name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR"))
+
+
 def open_database(path: Path, tables: str, version: int) -> sqlite3.Connection:
     """Open a SQLite file whose commits reach the disk. The caller keeps threads from using it at once."""
     path.parent.mkdir(parents=True, exist_ok=True)
@@ -63,6 +69,9 @@ def open_database(path: Path, tables: str, version: int) -> sqlite3.Connection:
         if found == 0:
             for statement in tables.split(";"):
                 database.execute(statement)
+            database.execute(f"PRAGMA user_version = {version}")
+        elif 0 < found < version:
+            # Every earlier version reads as it is. The new number keeps its release from misreading what is added.
             database.execute(f"PRAGMA user_version = {version}")
         else:
             require_version(found, version, str(path))

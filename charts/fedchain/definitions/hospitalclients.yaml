@@ -261,6 +261,14 @@ spec:
                       maxItems: 1024
                       type: array
                       description: Columns that the model must not see, such as row numbers.
+                    include:
+                      items:
+                        maxLength: 1024
+                        minLength: 1
+                        type: string
+                      maxItems: 1024
+                      type: array
+                      description: Columns that the model may see, although they seem to identify people.
                     labels:
                       maxLength: 1024
                       minLength: 1
@@ -348,6 +356,12 @@ spec:
                       description: States that no patient has two rows, two pictures or two WFDB records.
                       type: boolean
                       default: false
+                    heldOut:
+                      maximum: 0.5
+                      minimum: 0
+                      type: number
+                      description: 'The share of the patients that no task trains on, so that they can score its model. Default:
+                        0.1.'
                   required:
                   - format
                   - path
@@ -384,6 +398,8 @@ spec:
                   - message: for pictures, labels and label go together, and patient and file need both
                     rule: '!(self.format in [''Images'', ''DICOM'']) || (has(self.labels) ? has(self.label) : !(has(self.label)
                       || has(self.patient) || has(self.file)))'
+                  - message: include applies only to tables
+                    rule: self.format == 'Table' || self.format.contains('.') || !has(self.include)
                   - message: set either patient or patientPattern
                     rule: '!(has(self.patient) && has(self.patientPattern))'
                   - message: 'a dataset needs either a budget or, for public data, trial: true'

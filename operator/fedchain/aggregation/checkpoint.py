@@ -5,10 +5,11 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from itertools import chain
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import safetensors.numpy
+from pydantic import Field
 from safetensors import SafetensorError
 
 from fedchain import tensors
@@ -34,6 +35,8 @@ class Scaling(Model):
 class Card(Model):
     """All that is needed to rebuild a model and feed it raw data."""
 
+    version: Literal[1, 2] = Field(default=1, exclude_if=lambda version: version == 1)
+    """Of the exported model. The ledger holds that file's hash, so a task keeps the version that it began with."""
     model: ModelSpec
     data: Schema
     scaling: Scaling | None = None
@@ -147,4 +150,6 @@ class Checkpoint:
     @classmethod
     def from_export(cls, content: bytes, what: str) -> Self:
         arrays, card = tensors.unpack(content, Card, what)
+        if {name: list(each.shape) for name, each in arrays.items()} != dict(card.shapes):
+            raise FedChainError(f"{what} is damaged: its tensors are not those that it describes")
         return cls(card, np.concatenate([arrays[name].ravel() for name, _ in card.shapes]))

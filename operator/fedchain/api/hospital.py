@@ -1,6 +1,7 @@
 """The HospitalClient resource."""
 
 import re
+from typing import Annotated
 
 from pydantic import Field
 
@@ -24,6 +25,9 @@ class Dataset(Source):
     """Public data: no budget, and any privacy setting."""
     one_record_per_patient: bool = False
     """States that no patient has two rows, two pictures or two WFDB records."""
+
+    held_out: Annotated[float, Field(ge=0, le=0.5)] | None = None
+    """The share of the patients that no task trains on, so that they can score its model. Default: 0.1."""
 
     rules = (
         *Source.rules,

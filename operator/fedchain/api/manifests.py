@@ -8,6 +8,7 @@ from typing import Any
 import yaml
 
 from fedchain.api import kubectl_yaml
+from fedchain.api.exposure import files_of
 from fedchain.api.hospital import HospitalClient
 from fedchain.api.resource import Resource
 from fedchain.api.resources import Resources
@@ -51,8 +52,21 @@ class Manifests(Resources):
         return hospitals
 
     def locate(self, resource: Resource, source: Place) -> Path:
-        """Where a resource's data is on this machine."""
-        return (self.files[resource.plural, resource.name].parent / Path(source.path).expanduser()).resolve()
+        """Where a resource's data is on this machine. What a task names becomes public, so it may not be private."""
+        path = (self.files[resource.plural, resource.name].parent / Path(source.path).expanduser()).resolve()
+        if isinstance(resource, TrainingTask):
+            self._require_public(resource, source, path)
+        return path
+
+    def _require_public(self, task: TrainingTask, source: Place, path: Path) -> None:
+        private = [(each, dataset) for each in self.hospitalclients.values() for dataset in each.private_datasets]
+        named = files_of(path, source) if private else set()
+        for hospital, dataset in private:
+            if named & files_of(self.locate(hospital, dataset), dataset):
+                raise FedChainError(
+                    f"TrainingTask {task.name}: {source.path} would publish files of {dataset.name}, "
+                    f"which is private data of {hospital.name}"
+                )
 
 
 def load(paths: Iterable[Path]) -> Manifests:

@@ -1,10 +1,14 @@
 """The policy file of a hospital on its own premises."""
 
+from typing import Annotated
+
 from pydantic import Field
 
 from fedchain.api.base import Model, PlugInName
 from fedchain.api.hospital import DISTINCT_DATASETS, Dataset
 from fedchain.api.task import MAX_HOSPITALS, TaskSpec
+
+_Fingerprint = Annotated[str, Field(pattern="^sha256:[0-9a-f]{64}$")]
 
 
 class Terms(Model):
@@ -13,6 +17,8 @@ class Terms(Model):
     require_encryption: bool = True
     min_group: int = Field(default=3, ge=2, le=MAX_HOSPITALS)
     """The least `encryption.minGroup` of an encrypted task."""
+    members: dict[str, _Fingerprint] | None = None
+    """The only hospitals to train with, each with the fingerprint that it gave you. Default: any that the hub names."""
     approve_each_task: bool = False
     """A task waits until a person has run `fedchain hospital approve`."""
 

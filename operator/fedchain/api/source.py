@@ -53,6 +53,8 @@ class Source(Place, Reading):
     """A regular expression that finds the patient in a file's path below `path`: its first group, or all of it."""
     ignore: Names | None = None
     """Columns that the model must not see, such as row numbers."""
+    include: Names | None = None
+    """Columns that the model may see, although they seem to identify people."""
     labels: Text | None = None
     """A table of the pictures' classes, relative to `path`. Default: the classes are the folders in `path`."""
     file: Text | None = None
@@ -69,6 +71,10 @@ class Source(Place, Reading):
             f"!(self.format in {_PICTURES}) || (has(self.labels) ? has(self.label)"
             " : !(has(self.label) || has(self.patient) || has(self.file)))",
             "for pictures, labels and label go together, and patient and file need both",
+        ),
+        Rule(
+            "self.format == 'Table' || self.format.contains('.') || !has(self.include)",
+            "include applies only to tables",
         ),
         Rule("!(has(self.patient) && has(self.patientPattern))", "set either patient or patientPattern"),
     )

@@ -156,7 +156,7 @@ class Encryption(Model):
     min_group: int = Field(default=3, ge=2, le=MAX_HOSPITALS)
     """The fewest updates in a total that hospitals open. With 2, each can work out the other's."""
     publisher_key: Annotated[str, Field(pattern="^[A-Za-z0-9+/]{43}=$", max_length=44)] | None = None
-    """What `fedchain keygen` prints. Without it, only the member hospitals can open the model."""
+    """What `fedchain keygen` prints. It opens the final model alone. Without it, only the member hospitals can."""
 
     rules = (Rule("self.scheme != 'None' || !has(self.publisherKey)", "publisherKey applies only with encryption"),)
 
@@ -251,9 +251,11 @@ class TaskSpec(Model):
     compression: Compression = Compression()
     rewards: Rewards | None = None
     evaluation: Evaluation | None = None
-    """Without it, each hospital holds out a tenth of its data and releases one noised score at the end."""
+    """Without it, each hospital releases one noised score on its held-out patients at the end."""
     seed: int = Field(default=0, ge=0, le=2**31 - 1)
     """Fixes the initial weights and, with privacy off, the batches. Never the privacy noise."""
+    attempt: Annotated[int, Field(ge=1, le=2**31 - 1)] | None = None
+    """A task whose name and spec have finished before shows that result. Set or raise this to train again."""
     suspend: bool = False
     """Pauses the task. The only field that can change once the task has started."""
 
@@ -341,6 +343,8 @@ class TaskStatus(Status):
     """When the first round opened."""
     openable_by: str | None = None
     """Who can open the model."""
+    result_of: str | None = None
+    """The UID under which the ledger holds this result, if a task of this name and spec had already finished."""
 
 
 def _fixed_once_started(field: str) -> Rule:

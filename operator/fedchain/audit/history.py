@@ -1,7 +1,8 @@
 """Everything that the ledger holds about one task."""
 
 import json
-from typing import Literal, Self
+from collections.abc import Callable
+from typing import Any, Literal, Self, TypeVar
 
 from fedchain.api.task import TaskSpec
 from fedchain.errors import FedChainError
@@ -9,9 +10,12 @@ from fedchain.ledger.base import Ledger
 from fedchain_chaincode import queries
 from fedchain_chaincode.records import Member, Record, Round, Settlement, SignedHandover, Standing, Submission, Task
 
+T = TypeVar("T")
+
 
 class History(Record):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
+    """The seal covers it, and the result beside it must have the same."""
     task: Task
     standing: Standing
     members: list[Member]
@@ -19,6 +23,10 @@ class History(Record):
     rounds: list[Round]
     submissions: list[Submission]
     settlement: Settlement | None = None
+
+    @property
+    def opens_for_publisher(self) -> bool:
+        return bool(self.standing.releases or any(each.handover.publisher for each in self.handovers))
 
     @classmethod
     async def read(cls, ledger: Ledger, task: Task, standing: Standing) -> Self:
@@ -37,8 +45,22 @@ class History(Record):
         )
 
 
+def spec_fields_of(task: Task) -> Any:
+    """As the release that started the task wrote them."""
+    return _read_terms(task, lambda: json.loads(task.terms)["spec"])
+
+
 def spec_of(task: Task) -> TaskSpec:
-    return TaskSpec.model_validate(json.loads(task.terms)["spec"])
+    return _read_terms(task, lambda: TaskSpec.model_validate(spec_fields_of(task)))
+
+
+def _read_terms(task: Task, read: Callable[[], T]) -> T:
+    try:
+        return read()
+    except (ValueError, KeyError):
+        raise FedChainError(
+            f"the ledger's terms of the task {task.name} are damaged, or from a later FedChain"
+        ) from None
 
 
 class UnknownTask(FedChainError):

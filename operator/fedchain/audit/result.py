@@ -5,10 +5,30 @@ from typing import Literal, Self
 
 from fedchain.api.base import Model
 from fedchain.api.privacy import Unit
-from fedchain.api.task import Scheme
+from fedchain.api.task import Scheme, TaskSpec
 from fedchain.audit.history import History, spec_of
 from fedchain.learning.scores import Figures, counts_of
 from fedchain_chaincode.records import Member, Phase, Receipt, Settlement, Task, Weights
+
+TestedOn = Literal["TestSet", "HeldOut", "TrainingData", "Nothing"]
+
+
+def _tested_on(history: History, spec: TaskSpec) -> TestedOn | None:
+    if history.version == 1 or history.standing.phase != "Succeeded":
+        return None
+    if spec.evaluation:
+        return "TestSet" if history.standing.test else None
+    if not history.standing.test:
+        return "Nothing"
+    # Version 1 drew its held-out patients afresh for each task.
+    return "TrainingData" if spec.model.start_from and not history.task.version else "HeldOut"
+
+
+def _openable_by(history: History, spec: TaskSpec) -> str:
+    is_withheld = spec.encryption.publisher_key and history.standing.model and not history.opens_for_publisher
+    if is_withheld:
+        return "only the member hospitals, as they have released no final model to the publisher"
+    return spec.encryption.openable_by
 
 
 class RoundResult(Model):
@@ -73,7 +93,7 @@ class RewardsResult(Model):
 
 
 class Result(Model):
-    version: Literal[1] = 1
+    version: Literal[1, 2] = 2
     task: str
     uid: str
     phase: Phase
@@ -92,6 +112,9 @@ class Result(Model):
     test: Figures | None
     confusion: list[list[int]] | None
     """By true and then predicted class, of the test or else the last validation."""
+    tested_on: TestedOn | None = None
+    left_out_columns: list[str] | None = None
+    """Those that identify people."""
 
     @classmethod
     def of(cls, history: History) -> Self:
@@ -126,6 +149,7 @@ class Result(Model):
         score_epsilon = spec.privacy.epsilon if standing.test and standing.test.noised else None
         measured = any(each.improvements for each in history.submissions)
         return cls(
+            version=history.version,
             task=task.name,
             uid=task.uid,
             phase=standing.phase,
@@ -135,7 +159,7 @@ class Result(Model):
             classes=classes,
             privacy_unit=spec.privacy.unit if spec.privacy.enabled else None,
             encryption=spec.encryption.scheme,
-            openable_by=spec.encryption.openable_by,
+            openable_by=_openable_by(history, spec),
             rounds=rounds,
             hospitals={
                 each.hospital: HospitalResult.of(
@@ -154,4 +178,6 @@ class Result(Model):
             refunded=settlement.refunded if settlement else 0,
             test=Figures.of(standing.test, classes),
             confusion=counts_of(final).tolist() if final else None,
+            tested_on=_tested_on(history, spec),
+            left_out_columns=task.left_out_columns,
         )

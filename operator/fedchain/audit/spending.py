@@ -6,6 +6,7 @@ from fedchain.audit.history import spec_of
 from fedchain.ledger.base import Ledger
 from fedchain_chaincode import queries
 from fedchain_chaincode.records import Count, Identifier, Spend, Tally
+from fedchain_chaincode.world import Refused
 
 
 class Recorded(Model):
@@ -29,7 +30,8 @@ async def recorded_for(ledger: Ledger, hospital: str) -> list[Recorded]:
 async def _recorded(ledger: Ledger, tally: Tally) -> Recorded:
     uid, steps, spend = tally.task, tally.steps, tally.spend
     task, standing = await ledger.call(queries.FindTask(task=uid)), await ledger.call(queries.GetStanding(task=uid))
-    assert task
+    if not task:
+        raise Refused(f"there is no task {uid}")
     if standing.opened > standing.closed:
         for each in await ledger.all(
             queries.ListContributions(task=uid, round=standing.opened, hospital=tally.hospital)

@@ -156,7 +156,13 @@ class Audit:
             raise Refused("the task has not ended")
         ledger.call(
             t.FinishTask(
-                task=uid, phase=end.phase, model=end.model, reason=end.reason, test=end.test, testings=end.testings
+                task=uid,
+                phase=end.phase,
+                model=end.model,
+                reason=end.reason,
+                test=end.test,
+                testings=end.testings,
+                releases=end.releases,
             )
         )
         settlement = ledger.call(t.DistributeReward(task=uid))

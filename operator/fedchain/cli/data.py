@@ -28,8 +28,9 @@ def inspect(source: "Source", as_json: bool) -> None:
     """Read a dataset as a hospital would, and say what it holds and what is skipped. Nothing leaves this machine."""
     import numpy as np
 
-    from fedchain.cli.output import print_skipped, shown
+    from fedchain.cli.output import print_left_out, print_skipped, shown
     from fedchain.data.formats import read
+    from fedchain.data.identifiers import found_identifiers
 
     examples = read(Path(source.path), source)
     counts = np.bincount(examples.labels, minlength=len(examples.schema.classes)).tolist()
@@ -37,7 +38,12 @@ def inspect(source: "Source", as_json: bool) -> None:
     categories = {name: list(words) for name, words in examples.words.items()}
     if as_json:
         found = {"examples": len(examples), "patients": examples.patients, "classes": classes, "format": source.format}
-        table = {"columns": columns, "categories": categories, "missing": examples.missing}
+        table = {
+            "columns": columns,
+            "categories": categories,
+            "missing": examples.missing,
+            "leftOut": examples.schema.left_out,
+        }
         click.echo(json.dumps(found | table | {"skipped": examples.skipped, "notes": examples.notes}))
         return
     note = "" if examples.names_patients else " (none is named, so each record counts as one)"
@@ -50,6 +56,9 @@ def inspect(source: "Source", as_json: bool) -> None:
         kind = listing(categories[name], " | ") if name in categories else "numbers"
         gaps = f"; {examples.missing[name]:,} missing" if name in examples.missing else ""
         click.echo(shown(f"  {name}: {kind}{gaps}"))
+    print_left_out(examples.schema.left_out)
+    if telling := found_identifiers(examples, source.include or ()):
+        click.echo(shown(f"Note: {listing(map(repr, telling))} may identify people; if so, list it under ignore"))
     for line in examples.notes:
         click.echo(shown(f"Note: {line}"))
     print_skipped(examples.skipped)
@@ -127,8 +136,9 @@ def split(
     embedded: bool,
 ) -> None:
     """Deal a public dataset to trial hospitals, and write manifests that train on it."""
-    from fedchain.cli.output import print_skipped
+    from fedchain.cli.output import print_left_out, print_skipped
     from fedchain.data.formats import read
+    from fedchain.data.identifiers import found_identifiers
     from fedchain.data.split import Dealing, deal
     from fedchain.data.trial import MANIFEST, Trial, write_trial
 
@@ -149,7 +159,9 @@ def split(
     encryption |= {"minGroup": 2} if hospitals == 2 and scheme != "None" else {}
     task["encryption"] = encryption | ({"publisherKey": publisher_key} if publisher_key else {})
     examples = read(Path(source.path), source)
+    examples = examples.without(found_identifiers(examples, source.include or ()))
     print_skipped(examples.skipped, err=True)
+    print_left_out(examples.schema.left_out, err=True)
     dealt = deal(examples, Dealing(sizes, unit_dealt == "examples", skew), validation, test, hold_out, seed)
     write_trial(out, Trial(name or usual_name, zones, task, embedded), examples, dealt, source)
     click.echo(

@@ -48,9 +48,7 @@ def download(
     bundle.require_room(folder, result.uid)
     files, locked = unsealing.with_model(
         files,
-        lambda history: (
-            borrow_key(kubectl, hospital, image, history) if hospital else unsealing.task_key(history, openers)
-        ),
+        lambda history: filter(None, [borrow_key(kubectl, hospital, image, history)]) if hospital else openers,
     )
     bundle.save(folder, files)
     write_report(folder, result)

@@ -25,7 +25,7 @@ def locate(kubectl: Kubectl, task: str | None, consortium: str | None) -> tuple[
     ):
         if not found.get("status", {}).get("startedAt"):
             raise FedChainError(f"the task {task} has not started")
-        return found["spec"]["consortium"], found["metadata"]["uid"]
+        return found["spec"]["consortium"], found["status"].get("resultOf", found["metadata"]["uid"])
     if consortium:
         return consortium, task
     consortia = [each["metadata"]["name"] for each in kubectl.items("consortia.fedchain.io")]

@@ -29,6 +29,7 @@ def join(token: tuple[str, ...], replace: bool, state: Path) -> None:
     click.echo(
         f"{'Joined' if is_new else 'Already joined'} as {name}, under the authority {fingerprint(shown.authority)}."
     )
+    click.echo(f"Its fingerprint, for the other members' policies: {Membership(state).peer().fingerprint}")
     click.echo("To take tasks: fedchain hospital serve POLICY")
 
 
@@ -49,13 +50,14 @@ def serve(policy: Path, state: Path) -> None:
 @click.command()
 @STATE
 def tasks(state: Path) -> None:
-    """The terms of each task that the policy allows, with its code."""
+    """The terms of each task that the policy allows, with its code and its hospitals' fingerprints."""
     from fedchain.api import kubectl_yaml
     from fedchain.cli.output import shown
     from fedchain.federation.hospital.approvals import Approvals, code_of
     from fedchain.premises.membership import Membership
 
-    approvals = Approvals(Membership(state).folder)
+    approvals, own = Approvals(Membership(state).folder), Membership(state).peer()
+    click.echo(f"This is {own.hospital}, with the fingerprint {own.fingerprint}.")
     for offer in (offers := approvals.offers()):
         decision, spec = approvals.decision(offer), offer.spec
         word = "nobody has decided" if not decision else "refused" if decision.refusal else "approved"
@@ -67,6 +69,9 @@ def tasks(state: Path) -> None:
         for line in (
             *kubectl_yaml.dump_all([terms]).splitlines(),
             f"# The model opens for {spec.encryption.openable_by}.",
+            "# Its hospitals so far, by the hub's word:",
+            "members:",
+            *(f"  {each.hospital}: {each.fingerprint}" for each in approvals.peers(offer.task)),
         ):
             click.echo(f"  {shown(line)}")
     if not offers:

@@ -21,7 +21,7 @@ def keygen(out: Path | None, state: Path) -> None:
     path = out or state / PUBLISHER_FILE
     verb = "is already in" if path.exists() else "is now in"
     click.echo(Opener.kept_in(path).public_key)
-    click.echo(f"The private key {verb} {path}. It opens the models of tasks that name the line above.", err=True)
+    click.echo(f"The private key {verb} {path}. It opens the final models of tasks that name the line above.", err=True)
 
 
 @click.command()
@@ -38,9 +38,8 @@ def unseal(folder: Path, key: Path | None, state: Path) -> None:
     audit = Audit(folder, None)
     if not unsealing.is_sealed(audit.history):
         raise FedChainError(f"{folder} holds no sealed model: its task was not encrypted, or committed no round")
-    if not (found := unsealing.task_key(audit.history, [Opener.read(key)] if key else openers_in(state))):
+    openers = [Opener.read(key)] if key else openers_in(state)
+    if not (model := unsealing.unsealed_model(audit.history, audit.read(bundle.CHECKPOINT_FILE), openers)):
         raise FedChainError(unsealing.no_key(audit.history, key or state))
-    write_file(
-        folder / bundle.MODEL_FILE, unsealing.unsealed_model(audit.history, audit.read(bundle.CHECKPOINT_FILE), found)
-    )
+    write_file(folder / bundle.MODEL_FILE, model)
     click.echo(f"Wrote {folder / bundle.MODEL_FILE}.")

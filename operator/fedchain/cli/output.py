@@ -36,6 +36,17 @@ def print_skipped(skipped: Mapping[str, str], err: bool = False) -> None:
         click.echo(shown(f"Skipped ({why}): {listing(names, '; ', 5)}"), err=err)
 
 
+def left_out_line(columns: Sequence[str]) -> str:
+    return shown(
+        f"Left out, as they identify people: {listing(map(repr, columns), most=50)}. To use one, list it under include."
+    )
+
+
+def print_left_out(columns: Sequence[str], err: bool = False) -> None:
+    if columns:
+        click.echo(left_out_line(columns), err=err)
+
+
 def print_rows(header: Sequence[str], rows: list[dict[str, Any]], form: str) -> None:
     if form == "json":
         click.echo(json.dumps(rows, indent=1))

@@ -1,5 +1,6 @@
 """`fedchain predict` and `fedchain export`."""
 
+import hashlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,7 @@ _CHECKED_EXAMPLES = 256
 
 def load_model(folder: Path) -> tuple["Card", "Network"]:
     from fedchain.aggregation.checkpoint import Checkpoint
-    from fedchain.audit.bundle import FROZEN_FILE, MODEL_FILE
+    from fedchain.audit.bundle import FROZEN_FILE, HISTORY_FILE, MODEL_FILE
     from fedchain.blob import Blob
     from fedchain.learning.catalogue import require_fit
     from fedchain.learning.frozen import Frozen
@@ -26,7 +27,11 @@ def load_model(folder: Path) -> tuple["Card", "Network"]:
     from fedchain.store.cid import cid_of
 
     file = folder / MODEL_FILE if folder.is_dir() else folder
-    checkpoint = Checkpoint.from_export(file.read_bytes(), str(file))
+    checkpoint, history = Checkpoint.from_export(content := file.read_bytes(), str(file)), file.parent / HISTORY_FILE
+    # Version 1 has no checksum of its own.
+    is_checked_by_history = checkpoint.card.version == 1 and file.name == MODEL_FILE and history.exists()
+    if is_checked_by_history and hashlib.sha256(content).hexdigest().encode() not in history.read_bytes():
+        raise FedChainError(f"{file} is damaged: it is not a model that {history} names")
     card, beside = checkpoint.card, file.with_name(FROZEN_FILE)
     require_fit(card.model, card.data.format)
     frozen = Blob.open(beside) if card.frozen and beside.exists() else None
@@ -59,7 +64,7 @@ def predict(folder: Path, path: Path, fields: dict[str, Any]) -> None:
     for name, words in examples.words.items():
         known = set(card.vocabulary.get(name, words).values())
         if strange := [repr(word) for word, code in words.items() if code not in known]:
-            click.echo(f"In the column {name!r}, the validation set did not have {listing(strange)}.", err=True)
+            click.echo(f"In the column {name!r}, the model has no input of its own for {listing(strange)}.", err=True)
     chances = network.probabilities(examples.inputs)
 
     def columns(span: slice) -> list[list[object]]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from fedchain.audit.result import Result
+from fedchain.audit.result import Result, TestedOn
 from fedchain.durable import write_file
 from fedchain.errors import listing
 from fedchain.learning.scores import Figures
@@ -16,6 +16,14 @@ _WIDTH, _HEIGHT, _MOST_POINTS = 1000, 300, 500
 # Past these, a table is no longer read; result.json has everything.
 _MOST_CLASSES, _MOST_REASONS = 20, 50
 FEW_NOISED = 1000
+UNSCORED = (
+    "There is no score, as no hospital has patients that this model is known not to have trained on. "
+    "An earlier task trained on them all, the data names no patients and has changed since, or heldOut is 0."
+)
+_TESTED_ON: dict[TestedOn | None, str] = {
+    "HeldOut": "held-out patients",
+    "TrainingData": "patients whom the earlier task trained on, which overstates it",
+}
 
 
 @dataclass(frozen=True)
@@ -63,7 +71,7 @@ def _precision(result: Result) -> dict[str, float]:
 def final_figures(result: Result) -> tuple[str, Figures] | None:
     """And what they were measured on."""
     if result.test:
-        return "held-out data" if result.test.noised else "the test set", result.test
+        return _TESTED_ON.get(result.tested_on, "the test set"), result.test
     validation = next((each.validation for each in reversed(result.rounds) if each.validation), None)
     return ("the validation set", validation) if validation else None
 
@@ -90,6 +98,8 @@ def page(result: Result) -> str:
         delta=delta,
         # Rounded up, so that the page never claims more than is so.
         odds=math.ceil(10 * math.exp(epsilon)) / 10 if epsilon and epsilon < 10 else None,
+        replaced_delta=min(1, delta * (1 + math.exp(epsilon))) if epsilon and delta else None,
+        unscored=UNSCORED if result.tested_on == "Nothing" else None,
         has_repeats=any(each.examples > each.patients for each in hospitals),
         limits={"classes": _MOST_CLASSES, "reasons": _MOST_REASONS, "noised": FEW_NOISED},
         size={"width": _WIDTH, "height": _HEIGHT},

@@ -16,6 +16,7 @@ _SINGLE = {
 }
 _REPEATED = {
     "ignore": ("COLUMN", "A column to leave out."),
+    "include": ("COLUMN", "A column to use, although it seems to identify people."),
     "categories": ("COLUMN", "A column of categories, even if they are numbers."),
     "leads": ("NAME", "A WFDB lead that may be read, best first."),
     "missing": ("COLUMN=VALUE", "One more value that means missing; * is every column."),

@@ -8,7 +8,8 @@ import click
 
 from fedchain.audit.bundle import AUDIT_FOLDER, MODEL_FILE, RESULT_FILE
 from fedchain.audit.result import Result
-from fedchain.cli.report import FEW_NOISED, REPORT_FILE, final_figures
+from fedchain.cli.output import left_out_line
+from fedchain.cli.report import FEW_NOISED, REPORT_FILE, UNSCORED, final_figures
 from fedchain.errors import listing
 from fedchain.federation.messages import TaskProgress
 from fedchain.learning.scores import Figures
@@ -79,7 +80,11 @@ def _privacy(result: Result) -> list[str]:
     line = f"Privacy: at most ε = {epsilon:.3f} at each hospital (δ = {delta:g}), per {result.privacy_unit.lower()}."
     if result.privacy_unit == "Example" and any(each.examples > each.patients for each in result.hospitals.values()):
         line += " That does not protect a patient with many examples."
-    return [line]
+    one = result.privacy_unit.lower()
+    return [
+        line,
+        f"That is for blanking one {one}'s data. Replacing it costs ε = {2 * epsilon:.3f}, and counts are exact.",
+    ]
 
 
 def summary(result: Result, folder: Path, has_model: bool) -> str:
@@ -95,6 +100,8 @@ def summary(result: Result, folder: Path, has_model: bool) -> str:
     ]
     if final := final_figures(result):
         lines += _figures(f"On {final[0]}", final[1])
+    lines += [UNSCORED] * (result.tested_on == "Nothing")
+    lines += [left_out_line(result.left_out_columns)] if result.left_out_columns else []
     lines += _privacy(result)
     if result.started_from:
         lines.append(f"It started from the model of {result.started_from}, whose privacy spend comes on top.")

@@ -84,6 +84,7 @@ def _figures(progress: TaskProgress) -> dict[str, object]:
         epsilon=None if progress.epsilon is None else float(f"{progress.epsilon:.4g}"),
         checkpoint=progress.checkpoint,
         started_at=progress.started_at,
+        result_of=progress.result_of,
     ).model_dump(mode="json", exclude_none=True, exclude={"conditions"})
 
 

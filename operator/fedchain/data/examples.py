@@ -10,7 +10,7 @@ import numpy as np
 
 from fedchain import tensors
 from fedchain.api.base import Model
-from fedchain.data.naming import Labels, numbered
+from fedchain.data.naming import Labels, count_patients, hashed, in_order_met
 from fedchain.data.rows import Lazy, Rows, blocks
 from fedchain.data.schema import NO_CLASS, Layout, Schema, name_key
 from fedchain.errors import DataError
@@ -43,6 +43,8 @@ class Examples:
     skipped: dict[str, str] = field(default_factory=dict)
     """What was not read, and why. Like the notes, it never leaves the hospital."""
     notes: Sequence[str] = ()
+    identities: Array | None = None
+    """For each example, a hash of its patient's name or, where none is named, of its file's."""
 
     @classmethod
     def of(
@@ -63,15 +65,19 @@ class Examples:
         if {len(labels) or len(inputs), len(inputs if patients is None else patients)} != {len(inputs)}:
             raise DataError("a reader must give one label and one patient for each example")
         numbers, classes = Labels.of(labels)
-        records = np.arange(len(inputs)) if patients is None else numbered(patients)
-        return cls(layout.with_classes(classes), inputs, numbers, records, patients is not None)
+        examples = cls(layout.with_classes(classes), inputs, numbers, np.arange(len(inputs)))
+        return examples if patients is None else examples.of_patients(hashed(map(str, patients)))
+
+    def of_patients(self, identities: Array) -> Self:
+        """Given each example's patient, as `hashed` gives it."""
+        return replace(self, records=in_order_met(identities), names_patients=True, identities=identities)
 
     def __len__(self) -> int:
         return len(self.inputs)
 
     @property
     def patients(self) -> int:
-        return len(np.unique(self.records))
+        return count_patients(self.records)
 
     @property
     def layout(self) -> Layout:
@@ -102,28 +108,43 @@ class Examples:
             if (name_key(name) in own) == (name_key(name) in wanted) or self.missing.get(name) == len(self):
                 continue
             if name_key(name) in own:
-                advice = "if the task has no evaluation data, list it under categories"
+                advice = "list it under ignore or, if the task has no evaluation data, under categories"
                 raise DataError(f"column {name!r} holds categories, where the task has numbers; {advice}")
             raise DataError(f"column {name!r} holds numbers, where the task has categories: list it under categories")
         return self._with_schema(categories=[name for name in self.schema.columns if name_key(name) in wanted])
 
-    def conformed(self, schema: Schema) -> Self:
-        """Order the columns and number the classes as a model expects."""
-        if difference := self.with_categories(schema.categories).schema.difference(schema):
-            raise DataError(f"the data does not fit the model: {difference}")
+    def _in_columns_of(self, schema: Schema) -> Self:
         inputs = own = self.inputs
         if self.schema.columns != schema.columns:
             places = {name_key(name): place for place, name in enumerate(self.schema.columns)}
             order = [places[name_key(name)] for name in schema.columns]
-            inputs = Lazy(own.shape, lambda rows: own[rows][:, order]) if isinstance(own, Lazy) else own[:, order]
-        return replace(self.with_classes(schema.classes), schema=schema, inputs=inputs)
+            shape = len(own), len(order)
+            inputs = Lazy(shape, lambda rows: own[rows][:, order]) if isinstance(own, Lazy) else own[:, order]
+        return replace(self, schema=schema, inputs=inputs)
+
+    def without(self, identifiers: Collection[str]) -> Self:
+        if not identifiers:
+            return self
+        schema = self.schema.without(identifiers)
+        words = {name: each for name, each in self.words.items() if name in schema.columns}
+        return replace(self._in_columns_of(schema), words=words)
+
+    def conformed(self, schema: Schema) -> Self:
+        """Order the columns and number the classes as a model expects."""
+        kept = self.without(schema.left_out)
+        if difference := kept.with_categories(schema.categories).schema.difference(schema):
+            raise DataError(f"the data does not fit the model: {difference}")
+        return kept.with_classes(schema.classes)._in_columns_of(schema)
 
     def pack(self) -> bytes:
         """For the publisher's own data only. It names no file and no patient."""
-        arrays = {"inputs": self.inputs[:], "labels": self.labels}
+        arrays = {"inputs": self.inputs[:], "labels": self.labels} | (
+            {"records": self.records} if self.names_patients else {}
+        )
         return tensors.pack(arrays, _Description(data=self.schema, words=self.words))
 
     @classmethod
     def unpack(cls, content: bytes) -> Self:
         arrays, about = tensors.unpack(content, _Description, "the evaluation set")
-        return cls(about.data, arrays["inputs"], arrays["labels"], np.arange(len(arrays["labels"])), words=about.words)
+        records = arrays.get("records", np.arange(len(arrays["labels"])))
+        return cls(about.data, arrays["inputs"], arrays["labels"], records, "records" in arrays, about.words)

@@ -1,6 +1,6 @@
 """The way in to the readers."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from importlib import import_module
@@ -9,9 +9,10 @@ from typing import Any, Protocol, cast
 
 from fedchain import plugins
 from fedchain.api.source import Source
+from fedchain.data import identifiers
 from fedchain.data.cache import Cache
 from fedchain.data.examples import Examples
-from fedchain.data.schema import Schema
+from fedchain.data.schema import Schema, name_key
 from fedchain.errors import DataError, FedChainError
 from fedchain.tensors import Array
 
@@ -30,6 +31,19 @@ class Needs:
     side: int = 32
     """Of a picture, in pixels. The default is for looking at a dataset, with no model."""
     cache: Cache = Cache()  # noqa: RUF009
+    left_out: Collection[str] = ()
+    """Columns that the task leaves out."""
+    keeps_identifiers: bool = False
+
+    def identifiers_among(self, columns: Collection[str], source: Source) -> list[str]:
+        if self.keeps_identifiers:
+            return []
+        out, wanted = set(map(name_key, self.left_out)), set(map(name_key, source.include or ()))
+        return [
+            name
+            for name in columns
+            if name_key(name) in out or (name_key(name) not in wanted and identifiers.is_named_as_identifier(name))
+        ]
 
 
 class Reader(Protocol):
@@ -75,7 +89,17 @@ def read(path: Path, source: Source, needs: Needs = Needs()) -> Examples:
         found = reader(source.format).read(path, source, needs) if is_built_in else _by_own_reader(source.format, path)
         if len(found.labels) != len(found) or not len(found):
             raise DataError("it holds no labelled examples")
+        if not is_built_in:
+            found = found.without(needs.identifiers_among(found.schema.columns, source))
         return replace(found, schema=found.schema.model_copy(update={"reading": source.reading}))
+
+
+def read_public(path: Path, source: Source, needs: Needs = Needs()) -> Examples:
+    """Evaluation data, which also shows what other columns identify people. Its rare categories lose their words."""
+    examples = read(path, source, needs)
+    with _naming(path, source.path):
+        examples = examples.without(identifiers.found_identifiers(examples, source.include or ()))
+    return replace(examples, words=identifiers.common_words(examples))
 
 
 def read_inputs(path: Path, schema: Schema) -> Examples:

@@ -23,8 +23,8 @@ def in_order_met(values: Array) -> Array:
     return np.asarray(np.argsort(np.argsort(firsts))[places])
 
 
-def numbered(patients: Iterable[str]) -> Array:
-    return in_order_met(hashed(map(str, patients)))
+def count_patients(records: Array) -> int:
+    return int(np.count_nonzero(np.bincount(records)))
 
 
 class Labels:

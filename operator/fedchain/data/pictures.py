@@ -20,7 +20,7 @@ from fedchain.data.cache import key_of
 from fedchain.data.examples import Examples
 from fedchain.data.folders import files_under, patient_in
 from fedchain.data.formats import Needs
-from fedchain.data.naming import Labels, numbered
+from fedchain.data.naming import Labels, hashed
 from fedchain.data.rows import Lazy
 from fedchain.data.schema import Schema, name_key
 from fedchain.errors import DataError, FedChainError, listing
@@ -157,15 +157,15 @@ def read(path: Path, source: Source, needs: Needs) -> Examples:
     labels, classes = Labels.of([labelled[each.name][0] for each in files], source.relabel)
     examples, owners = _decoded(files, needs)
     patients = list(filter(None, (_patient(each, labelled[each.name][1], source) for each in files)))
-    return replace(
+    examples = replace(
         examples,
         schema=examples.layout.with_classes(classes),
         labels=labels[owners],
-        records=numbered(patients)[owners] if patients else owners,
-        names_patients=bool(patients),
+        identities=hashed(each.name for each in files)[owners],
         skipped=skipped,
         notes=notes,
     )
+    return examples.of_patients(hashed(patients)[owners]) if patients else examples
 
 
 def read_inputs(path: Path, schema: Schema) -> Examples:

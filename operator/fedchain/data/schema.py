@@ -2,8 +2,11 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from functools import cached_property, lru_cache
-from typing import Literal
+from typing import Literal, Self
+
+from pydantic import Field
 
 from fedchain.api.base import Model
 from fedchain.api.source import Reading
@@ -40,6 +43,8 @@ class Layout(Model):
     side: int | None = None
     """Of a picture."""
     reading: Reading | None = None
+    left_out: list[str] = Field(default=[], exclude_if=lambda names: not names)
+    """Columns that identify people, and so are not inputs."""
 
     @property
     def is_ecg(self) -> bool:
@@ -56,6 +61,19 @@ class Layout(Model):
     def signature(self) -> tuple[str, frozenset[str], frozenset[str]]:
         kind = f"{self.format} of {self.side} pixels a side" if self.side else self.format
         return kind, _keys(tuple(self.columns)), _keys(tuple(self.categories))
+
+    def without(self, identifiers: Iterable[str]) -> Self:
+        """They are named as left out, whether or not they were here."""
+        out = {name_key(name): name for name in (*identifiers, *self.left_out)}
+        kept = {
+            part: [name for name in getattr(self, part) if name_key(name) not in out]
+            for part in ("columns", "categories")
+        }
+        if self.columns and not kept["columns"]:
+            raise DataError(f"every input column identifies people: {listing(map(repr, self.columns))}")
+        # A copy would keep the cached signature.
+        fields = {name: getattr(self, name) for name in type(self).model_fields}
+        return type(self)(**fields | kept | {"left_out": sorted(out.values())})
 
     def with_classes(self, classes: list[str]) -> "Schema":
         return Schema(**{name: getattr(self, name) for name in Layout.model_fields}, classes=classes)

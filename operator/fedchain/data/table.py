@@ -13,9 +13,9 @@ from fedchain.data.cells import Values, names_in
 from fedchain.data.examples import Examples
 from fedchain.data.formats import Needs
 from fedchain.data.headers import Header, NoHeader
-from fedchain.data.naming import Labels, hashed, in_order_met
+from fedchain.data.naming import Labels, hashed
 from fedchain.data.rows import RowSpool, rows_in_a_block, spans
-from fedchain.data.schema import Schema, name_key
+from fedchain.data.schema import Layout, Schema, name_key
 from fedchain.errors import DataError
 from fedchain.tensors import Array
 
@@ -38,14 +38,19 @@ def read_under(
     header: Header, source: Source, label: str, needs: Needs, order: list[str] | None = None
 ) -> tuple[Examples, Values]:
     others = [label, *([source.patient] if source.patient else []), *(source.ignore or ())]
-    apart, skipped = header.having([*others, *(source.categories or ())]).named(others), dict(header.sheet.skipped)
+    apart, skipped = (
+        header.having([*others, *(source.categories or ()), *(source.include or ())]).named(others),
+        dict(header.sheet.skipped),
+    )
     header.having(name for name in source.missing or () if name != "*")
     columns = order or [name for place, name in enumerate(header.names) if name and place not in apart]
     if not columns:
         raise DataError("the table has no input columns")
+    layout = Layout(format="Table", columns=columns).without([] if order else needs.identifiers_among(columns, source))
+    columns = layout.columns
     values = Values(header, columns, source)
     inputs, labels, patients = RowSpool(needs.cache.folder), Labels(source.relabel), []
-    for frame in _frames(header, [*apart, *values.text_columns], skipped):
+    for frame in _frames(header, [*apart, *header.named(layout.left_out), *values.text_columns], skipped):
         distinct, places = names_in(frame[header.place(label)], label)
         if name_key(label) in map(name_key, distinct):
             raise DataError(f"{label!r} is a value in its own column: the header is missing, or is repeated")
@@ -58,10 +63,16 @@ def read_under(
         inputs.add(values.read(frame))
     (numbers, classes), (words, missing) = labels.finish(), values.finish()
     schema = Schema(
-        format="Table", columns=columns, categories=[each for each in columns if each in words], classes=classes
+        format="Table",
+        columns=columns,
+        categories=[each for each in columns if each in words],
+        left_out=layout.left_out,
+        classes=classes,
     )
-    records = in_order_met(np.concatenate(patients)) if patients else np.arange(len(numbers))
-    return Examples(schema, inputs.finish(), numbers, records, bool(patients), words, missing, skipped=skipped), values
+    examples = Examples(
+        schema, inputs.finish(), numbers, np.arange(len(numbers)), False, words, missing, skipped=skipped
+    )
+    return examples.of_patients(np.concatenate(patients)) if patients else examples, values
 
 
 def read(path: Path, source: Source, needs: Needs) -> Examples:
@@ -112,4 +123,5 @@ def write(examples: Examples, rows: Array, source: Source, target: Path) -> dict
         "patient": source.patient,
         "categories": schema.categories or None,
         "missing": missing or None,
+        "include": [name for name in source.include or () if name_key(name) in kept] or None,
     }

@@ -17,7 +17,7 @@ from fedchain.data import beats, signals
 from fedchain.data.examples import Examples
 from fedchain.data.folders import files_under, patient_in
 from fedchain.data.formats import Needs
-from fedchain.data.naming import numbered
+from fedchain.data.naming import hashed, in_order_met
 from fedchain.data.rows import RowSpool
 from fedchain.data.schema import ECG_CLASSES, NO_CLASS, Schema
 from fedchain.errors import DataError, listing
@@ -190,11 +190,12 @@ def _read(path: Path, leads: list[str] | None, pattern: str | None, folder: Path
     numbers = np.repeat(np.arange(len(headers)), list(map(len, labels)))
     if not len(numbers):
         raise DataError("the records have no beat that can be read", listing(map(": ".join, skipped.items()), "; "))
+    identities = hashed(patient_in(name, pattern) if pattern else name for name in headers)
     return Examples(
         _SCHEMA,
         inputs.finish(),
         np.empty(0, np.int64) if detects else np.concatenate(labels),
-        numbered(patient_in(name, pattern) for name in headers)[numbers] if pattern else numbers,
+        in_order_met(identities)[numbers] if pattern else numbers,
         bool(pattern),
         origin={
             "record": np.array([each.stem for each in headers.values()])[numbers],
@@ -203,6 +204,7 @@ def _read(path: Path, leads: list[str] | None, pattern: str | None, folder: Path
         files=np.array(list(headers.values()))[numbers].tolist(),
         skipped=skipped,
         notes=[f"{count:,} of the records: {what}" for what, count in used.most_common()],
+        identities=identities[numbers],
     )
 
 

@@ -3,6 +3,7 @@
 Each part follows a view of what is wanted from it now. So after any crash, the next view puts it back to work.
 """
 
+import hashlib
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Annotated, Literal, Self
@@ -30,6 +31,9 @@ from fedchain_chaincode.records import (
     Member,
     Positive,
     Reason,
+    SignedHandover,
+    SignedReceipt,
+    SignedRelease,
     SignedTesting,
 )
 
@@ -46,6 +50,8 @@ class DeclaredTask(Model):
     name: Identifier
     spec: TaskSpec
     hospitals: list[Identifier]
+    is_explicit: bool = False
+    """It is to train even if the ledger holds a finished task of its name and spec."""
 
 
 class Seat(Model):
@@ -90,6 +96,8 @@ class TaskProgress(Model):
     epsilon: float | None = None
     checkpoint: Cid | None = None
     started_at: str | None = None
+    result_of: Identifier | None = None
+    """The finished task whose result stands for this one's."""
 
 
 class Progress(Model):
@@ -132,6 +140,8 @@ class Offer(Model):
     classes: list[str] | None
     categories: list[str] | None = None
     """A Table's columns of them, where the evaluation data or an earlier task has shown which."""
+    left_out_columns: list[str] | None = None
+    """Those that the same have shown to identify people."""
     inheritance: Inheritance | None = None
     turns: Positive
     """The most rounds that it will be picked for."""
@@ -155,6 +165,7 @@ class Offer(Model):
             recipe=recipe,
             classes=classes,
             categories=categories,
+            left_out_columns=schema.left_out or None if schema else None,
             inheritance=inheritance,
             turns=spec.turns(selected),
         )
@@ -182,6 +193,8 @@ class Acceptance(Model):
 class Decline(Model):
     reason: Reason
     final: bool = False
+    envelope_key: EnvelopeKey | None = None
+    """So that the others can see this hospital's fingerprint before it accepts."""
 
 
 class Report(Model):
@@ -193,8 +206,30 @@ class Report(Model):
     score: list[list[Annotated[int, Field(gt=-(2**40), lt=2**40)]]] | None = None
     """On its own held-out data."""
     testing: SignedTesting | None = None
+    release: SignedRelease | None = None
+    has_concluded: bool = False
+    """It has answered the task's `Scoring`, if only with nothing."""
     unopened: Count = 0
     """How many of its envelopes did not hold the task's key."""
+
+
+class Peer(Model):
+    """A hospital's two public keys."""
+
+    hospital: Identifier
+    public_key: Hex
+    envelope_key: EnvelopeKey
+
+    @property
+    def fingerprint(self) -> str:
+        return f"sha256:{hashlib.sha256(f'{self.public_key} {self.envelope_key}'.encode()).hexdigest()}"
+
+
+class Roster(Model):
+    """A task's hospitals, by the hub's word, and the signed handover that made its key."""
+
+    peers: list[Peer]
+    handover: SignedHandover | None = None
 
 
 class Heard(Model):
@@ -247,6 +282,8 @@ class Opening(Model):
     assignment: Assignment
     total: Cid
     group: Group
+    receipts: list[SignedReceipt]
+    """Of the updates that the total is said to hold."""
     score_on: Cid | None
     jury: list[Identifier]
     """Who scores the new model on that set."""
@@ -261,11 +298,14 @@ class Opening(Model):
 
 
 class Scoring(Model):
+    """The end of a task: its last checkpoint, to score and to release to the publisher."""
+
     checkpoint: Cid
-    test_set: Cid | None
-    """Without one, each hospital scores on its own held-out data."""
+    test_set: Cid | None = None
+    lineage: dict[Identifier, list[Identifier]] | None = None
+    """Asks for scores on held-out patients. Holds the members of each task that the model comes from."""
     jury: list[Identifier] | None = None
-    """Who scores on the test set."""
+    """Who is asked. Default: all."""
 
 
 class Keys(Model):
@@ -296,6 +336,7 @@ class HospitalView(Model):
     offer: Offer | None = None
     own: Own = Own()
     frozen: Cid | None = None
+    roster: Cid | None = None
     keys: Keys | None = None
     assignment: Assignment | None = None
     opening: Opening | None = None
@@ -307,7 +348,7 @@ class HospitalView(Model):
         assignment, opening, scoring = self.assignment, self.opening, self.scoring
         inherited = self.offer.inheritance.checkpoint if self.offer and self.offer.inheritance else None
         named = [
-            *(() if self.ended else (self.frozen, self.keys.scheme_key if self.keys else inherited)),
+            *(() if self.ended else (self.frozen, self.roster, self.keys.scheme_key if self.keys else inherited)),
             *((assignment.checkpoint, assignment.measure_on) if assignment else ()),
             *((opening.assignment.checkpoint, opening.total, opening.score_on) if opening else ()),
             *((scoring.checkpoint, scoring.test_set) if scoring else ()),

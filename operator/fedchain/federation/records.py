@@ -36,7 +36,9 @@ async def open_fabric(settings: FabricSettings) -> AsyncIterator[Ledger]:
 
 
 @asynccontextmanager
-async def open_records(ledger: FabricSettings | Path, store: IpfsSettings | Path) -> AsyncIterator[Records]:
+async def open_records(
+    ledger: FabricSettings | Path, store: IpfsSettings | Path, creates: bool = True
+) -> AsyncIterator[Records]:
     """A path is a folder for the embedded ledger, or for the folder store."""
     async with AsyncExitStack() as stack:
         opened: Store
@@ -47,7 +49,7 @@ async def open_records(ledger: FabricSettings | Path, store: IpfsSettings | Path
 
             opened = stack.enter_context(closing(IpfsStore(store)))
         if isinstance(ledger, Path):
-            database = Database(ledger / LEDGER_FILE)
+            database = stack.enter_context(closing(Database(ledger / LEDGER_FILE, creates)))
             yield Records(
                 EmbeddedLedger(database, Caller("coordinator", "")),
                 opened,

@@ -16,6 +16,7 @@ from fedchain.learning.catalogue import family_of
 from fedchain.learning.features import feature_map
 from fedchain.learning.frozen import Frozen, frozen_part
 from fedchain.store.cid import cid_of
+from fedchain.tensors import FORMAT_VERSION
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,11 @@ def begin(
     spec: TaskSpec, schema: Schema, evaluation: Mapping[str, Examples], weights: Blob | None, cache: Cache
 ) -> Beginning:
     """Without `weights`, a backbone's are downloaded."""
-    card, family, frozen = Card(model=spec.model, data=schema), family_of(spec.model), Frozen(None, cache)
+    card, family, frozen = (
+        Card(version=FORMAT_VERSION, model=spec.model, data=schema),
+        family_of(spec.model),
+        Frozen(None, cache),
+    )
     if family == "head":
         backbone = backbones.Pooled(spec.model, True, weights)
         card, frozen = _with_frozen(card.model_copy(update={"embedding": backbone.width}), backbone, cache)

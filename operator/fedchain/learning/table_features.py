@@ -1,6 +1,7 @@
 """Rows of numbers, gaps and categories as a model's inputs."""
 
 import hashlib
+import math
 
 import numpy as np
 import torch
@@ -8,7 +9,10 @@ from torch import Tensor, nn
 
 from fedchain.aggregation.checkpoint import Card, Scaling
 from fedchain.data.examples import Examples
+from fedchain.data.identifiers import FEWEST_PATIENTS, common_words
+from fedchain.data.naming import count_patients
 from fedchain.data.schema import name_key
+from fedchain.tensors import Array
 
 _MOST_SPREADS = 5
 # For a column's categories that no validation set has shown: beside a vocabulary, and in place of one.
@@ -87,14 +91,29 @@ class TableFeatures(nn.Module):
         return torch.cat([*parts, *([self._signs(rows)] if len(self._categories) else [])], 1)
 
 
+def _discreet(scaling: Scaling, rows: Tensor, records: Array) -> Scaling:
+    """Where only a few patients differ from the rest, a mean and a spread would give their values away."""
+    means, spreads = list(scaling.mean), list(scaling.spread)
+    for place, column in enumerate(rows.T.numpy()):
+        known = ~np.isnan(column)
+        if not known.any():
+            continue
+        usual = np.quantile(column[known], 0.5, method="lower")
+        if count_patients(records[known & (column != usual)]) < FEWEST_PATIENTS:
+            is_common = count_patients(records[column == usual]) >= FEWEST_PATIENTS
+            means[place] = float(usual) if is_common else 0
+            farthest = float(np.abs(column[known] - means[place]).max())
+            spreads[place] = 10.0 ** round(math.log10(farthest)) if farthest > 1e-30 else 1
+    return Scaling(mean=means, spread=spreads)
+
+
 def fitted(card: Card, validation: Examples) -> Card:
     """With the categories, the gaps and the scales that the validation set shows."""
-    rows, words = (
-        torch.from_numpy(validation.inputs[:]),
-        {name_key(name): each for name, each in validation.words.items()},
-    )
+    rows = torch.from_numpy(validation.inputs[:])
+    words = {name_key(name): each for name, each in common_words(validation).items()}
     has_gaps = rows.isnan().any(0).tolist()
     flagged = [name for name, gaps in zip(card.data.columns, has_gaps, strict=False) if gaps]
     vocabulary = {name: words.get(name_key(name), {}) for name in card.data.categories}
     card = card.model_copy(update={"vocabulary": vocabulary, "flagged": flagged})
-    return card.model_copy(update={"scaling": scaling_of(TableFeatures(card).expanded(rows))})
+    expanded = TableFeatures(card).expanded(rows)
+    return card.model_copy(update={"scaling": _discreet(scaling_of(expanded), expanded, validation.records)})

@@ -1,21 +1,27 @@
 """A run's `--out` folder, which remembers the task so that the same command resumes it."""
 
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import AsyncIterator, Iterator, Sequence
+from contextlib import asynccontextmanager, closing, contextmanager, suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any, Literal
 
 from filelock import FileLock, Timeout
+from pydantic import ValidationError
 
 from fedchain.api.base import Model
-from fedchain.audit.bundle import require_room
+from fedchain.audit.bundle import HISTORY_FILE, RESULT_FILE, require_room
+from fedchain.audit.history import History
+from fedchain.audit.sameness import changes, leaves
 from fedchain.blob import Blob
 from fedchain.durable import read_model, write_file
 from fedchain.errors import FedChainError
-from fedchain.federation.records import LEDGER_FILE, STORE_FOLDER
-from fedchain.ledger.embedded import Database
+from fedchain.federation.records import LEDGER_FILE, STORE_FOLDER, Records, open_records
+from fedchain.ledger.embedded import Database, LedgerDamaged
+from fedchain_chaincode.records import Standing
+from fedchain_chaincode.world import Refused
 
 
 class _Memo(Model):
@@ -32,6 +38,10 @@ class RunFolder:
     @property
     def records(self) -> Path:
         return self.path / "records"
+
+    @property
+    def ledger(self) -> Path:
+        return self.records / LEDGER_FILE
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
@@ -50,7 +60,38 @@ class RunFolder:
         for file in (earlier.records / STORE_FOLDER).glob("b*"):
             if not (copy := self.records / STORE_FOLDER / file.name).exists():
                 write_file(copy, Blob.open(file))
-        Database(self.records / LEDGER_FILE).adopt(Database(earlier.records / LEDGER_FILE))
+        with closing(Database(earlier.ledger, creates=False)) as theirs, closing(Database(self.ledger)) as ours:
+            ours.adopt(theirs)
+
+    @asynccontextmanager
+    async def opened(self, creates: bool) -> AsyncIterator[Records]:
+        try:
+            async with open_records(self.records, self.records, creates) as records:
+                yield records
+        except Refused as error:
+            raise LedgerDamaged(self.ledger, f"is damaged ({error})") from None
+
+    def has_result(self) -> bool:
+        return (self.path / RESULT_FILE).exists()
+
+    def require_current(self, standing: Standing | None, trained_for: int) -> None:
+        """A ledger that has lost its newest records looks like one of a task that has work left."""
+        if self.has_result() and not (standing and standing.settled):
+            raise LedgerDamaged(self.ledger, f"lacks the end of the task whose result is in {self.path}")
+        if trained_for > (standing.opened if standing else 0):
+            raise LedgerDamaged(self.ledger, f"lacks round {trained_for}, for which a hospital has trained")
+
+    def require_same_history(self, files: dict[str, bytes]) -> None:
+        """As the audit bundle that is already here, if that can be read."""
+        with suppress(FileNotFoundError, ValidationError):
+            saved, found = map(
+                History.model_validate_json, ((self.path / HISTORY_FILE).read_bytes(), files[HISTORY_FILE])
+            )
+            if saved.model_copy(update={"version": found.version}) != found:
+                raise FedChainError(
+                    f"{self.ledger} and {self.path / HISTORY_FILE} differ, and nothing is overwritten. If fedchain "
+                    "audit verify holds, the first is damaged; otherwise remove the second, and run this again"
+                )
 
     def _memo(self) -> _Memo | None:
         file = self.records / "run.json"
@@ -65,23 +106,14 @@ class RunFolder:
         write_file(self.records / "run.json", memo.model_dump_json(indent=1).encode())
         return memo.uid
 
-    def require_unchanged(self, authority: str, settings: dict[str, Any]) -> None:
-        """Compares only the groups of settings that are given."""
+    def require_unchanged(self, authority: str, settings: dict[str, Any], of_spec: Sequence[str] = ()) -> None:
+        """Compares only the groups of settings that are given. `of_spec` are the changes to the task's own."""
         memo = self._memo()
         assert memo
-        if change := next(_changes({group: memo.settings.get(group) for group in settings}, settings, ""), None):
+        old = {group: memo.settings.get(group) for group in settings}
+        if change := next(chain(changes(dict(leaves(old)), dict(leaves(settings))), of_spec), None):
             raise FedChainError(
                 f"{self.path} holds a task that has started, and {change}. Undo that, or choose another --out"
             )
         if authority != memo.authority:
             raise FedChainError(f"{self.path} holds a task that started with another --state; use that one")
-
-
-def _changes(old: Any, new: Any, path: str) -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in old | new:
-            yield from _changes(old.get(key), new.get(key), f"{path}.{key}" if path else key)
-    elif (old is None) != (new is None):
-        yield f"{path} has been {'added' if old is None else 'removed'}"
-    elif old != new:
-        yield f"{path} has changed from {old!r} to {new!r}"

@@ -8,19 +8,20 @@ from typing import Any
 
 from fedchain.api.hospital import HospitalClient
 from fedchain.api.manifests import Manifests
-from fedchain.api.task import ENDINGS, TrainingTask
+from fedchain.api.task import ENDINGS, TaskSpec, TrainingTask
 from fedchain.audit import bundle, unsealing
-from fedchain.audit.history import find_task
+from fedchain.audit.history import find_task, spec_of
 from fedchain.audit.result import Result
+from fedchain.audit.sameness import spec_changes
 from fedchain.audit.spending import Recorded
 from fedchain.errors import FedChainError
 from fedchain.federation.changes import Changes
 from fedchain.federation.coordinator.ending import end_task
 from fedchain.federation.director import Director
+from fedchain.federation.hospital.volume import last_round
 from fedchain.federation.messages import Declaration, DeclaredTask, TaskProgress, Wanted
 from fedchain.federation.parts import hospital_folder
 from fedchain.federation.publisher import read_publications, run_publisher
-from fedchain.federation.records import open_records
 from fedchain.federation.settings import CoordinatorSettings, EdgeSettings, HospitalSettings, PublisherSettings
 from fedchain.identity.authority import Authority, fingerprint
 from fedchain.identity.credentials import Role
@@ -29,6 +30,7 @@ from fedchain.local.folder import RunFolder
 from fedchain.local.processes import Child, Processes, Stopped
 from fedchain.local.witness import Witness
 from fedchain_chaincode.queries import FindTask, GetStanding
+from fedchain_chaincode.records import Task
 
 _LOOPBACK = "127.0.0.1"
 
@@ -68,7 +70,21 @@ class LocalRun:
             }
             for each in hospitals
         }
-        return {"metadata": {"name": self.task.name}, "spec": self.task.spec.plain(), "hospitals": described}
+        return {"metadata": {"name": self.task.name}, "hospitals": described}
+
+    def _spec(self) -> TaskSpec:
+        """Whoever runs it here is its publisher, unless it names another."""
+        spec = self.task.spec
+        if not spec.encryption.is_on or spec.encryption.publisher_key:
+            return spec
+        own = {"publisher_key": Opener.kept_in(self.state / PUBLISHER_FILE).public_key}
+        return spec.model_copy(update={"encryption": spec.encryption.model_copy(update=own)})
+
+    def _spec_changes(self, task: Task) -> list[str]:
+        """A manifest that names no publisher's key has had whichever one was here."""
+        spec = self.task.spec
+        key = {"publisher_key": spec.encryption.publisher_key or spec_of(task).encryption.publisher_key}
+        return spec_changes(task, spec.model_copy(update={"encryption": spec.encryption.model_copy(update=key)}))
 
     async def run(self, cancel: bool) -> tuple[Result, bool]:
         """The result, and whether there was any training left to do."""
@@ -76,13 +92,21 @@ class LocalRun:
         authority = Authority.kept_in(self.state / "consortia" / consortium, consortium)
         mark, settings = fingerprint(authority.root.certificate), self._settings(hospitals)
         with self.folder.claimed():
-            if self.earlier:
+            uid = self.folder.uid()
+            trained_for = max((last_round(each, uid) for each in self.state.glob("hospitals/*") if uid), default=0)
+            has_started = bool(trained_for) or self.folder.has_result()
+            if self.earlier and not has_started:
                 self.folder.adopt(self.earlier)
-            async with open_records(self.folder.records, self.folder.records) as records:
-                ledger, uid = records.ledger, self.folder.uid()
+            async with self.folder.opened(creates=not has_started) as records:
+                ledger = records.ledger
                 task = await ledger.call(FindTask(task=uid)) if uid else None
-                if task:
-                    self.folder.require_unchanged(mark, {"metadata": settings["metadata"]} if cancel else settings)
+                self.folder.require_current(
+                    await ledger.call(GetStanding(task=task.uid)) if task else None, trained_for
+                )
+                if task and cancel:
+                    self.folder.require_unchanged(mark, {"metadata": settings["metadata"]})
+                elif task:
+                    self.folder.require_unchanged(mark, settings, self._spec_changes(task))
                 witness, private = (
                     Witness(self.state),
                     [each.name for each in hospitals if self.task.dataset_at(each).budget],
@@ -101,9 +125,8 @@ class LocalRun:
                 witness.watch(task.uid, self.folder.path, private)
                 await witness.recorded()
                 files = await bundle.gather(task, ledger, records.store, authority.issue(Role.COORDINATOR, consortium))
-            files, locked = unsealing.with_model(
-                files, lambda history: unsealing.task_key(history, openers_in(self.state))
-            )
+            self.folder.require_same_history(files)
+            files, locked = unsealing.with_model(files, lambda _: openers_in(self.state))
             bundle.save(self.folder.path, files)
             if locked:
                 raise FedChainError(unsealing.no_key(locked, self.state))
@@ -112,13 +135,12 @@ class LocalRun:
     async def _train(
         self, uid: str, hospitals: list[HospitalClient], authority: Authority, processes: Processes, is_new: bool
     ) -> None:
-        spec = self.task.spec
-        if spec.encryption.is_on and not spec.encryption.publisher_key:
-            own = {"publisher_key": Opener.kept_in(self.state / PUBLISHER_FILE).public_key}
-            spec = spec.model_copy(update={"encryption": spec.encryption.model_copy(update=own)})
+        spec = self._spec()
         listen, records = f"{_LOOPBACK}:0", self.folder.records.resolve()
 
-        declared = DeclaredTask(name=self.task.name, spec=spec, hospitals=[each.name for each in hospitals])
+        declared = DeclaredTask(
+            name=self.task.name, spec=spec, hospitals=[each.name for each in hospitals], is_explicit=True
+        )
         changes = Changes()
         director = Director(
             Declaration(zones={each.name: each.spec.zone for each in hospitals}, tasks={uid: declared}), changes.notify

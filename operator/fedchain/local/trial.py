@@ -12,7 +12,7 @@ from fedchain.data.cache import Cache
 from fedchain.data.examples import Examples
 from fedchain.data.schema import Schema
 from fedchain.errors import FedChainError, listing
-from fedchain.federation.coordinator.evaluation import agreed_schema
+from fedchain.federation.coordinator.evaluation import Outline, agreed_schema
 from fedchain.federation.publisher import weights_in
 from fedchain.learning.beginning import begin
 from fedchain.learning.frozen import Frozen
@@ -23,8 +23,8 @@ from fedchain.learning.trainer import Prepared
 def read_evaluation(manifests: Manifests, task: TrainingTask) -> tuple[Schema, dict[str, Examples]]:
     assert task.spec.evaluation
     needs, sources = formats.Needs(task.spec.model.side), task.spec.evaluation.sources()
-    sets = {use: formats.read(manifests.locate(task, each), each, needs) for use, each in sources.items()}
-    return agreed_schema(task.spec, {use: each.schema for use, each in sets.items()}), sets
+    sets = {use: formats.read_public(manifests.locate(task, each), each, needs) for use, each in sources.items()}
+    return agreed_schema(task.spec, {use: Outline.of(each) for use, each in sets.items()}), sets
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,10 @@ class Trial:
             raise FedChainError("this needs a task with evaluation data, and no startFrom")
         schema, sets = read_evaluation(manifests, task)
         weights = weights_in(manifests.locate(task, spec.model.weights)) if spec.model.weights else None
-        beginning, needs = begin(spec, schema, sets, weights, cache), formats.Needs(spec.model.side, cache)
+        beginning, needs = (
+            begin(spec, schema, sets, weights, cache),
+            formats.Needs(spec.model.side, cache, schema.left_out),
+        )
         datasets = {
             each.name: formats.read(manifests.locate(each, task.dataset_at(each)), task.dataset_at(each), needs)
             for each in hospitals

@@ -13,9 +13,11 @@ from fedchain.durable import read_model, write_file
 from fedchain.errors import FedChainError, Unreachable
 from fedchain.federation.hospital.certificate import apply_for
 from fedchain.federation.hospital.volume import KEY_FILE, signing_key
+from fedchain.federation.messages import Peer
 from fedchain.federation.parts import hospital_folder
 from fedchain.identity.authority import fingerprint
 from fedchain.identity.credentials import Credentials, Identity
+from fedchain.identity.envelope import HOSPITAL_FILE, Opener
 from fedchain.identity.invitation import Invitation
 from fedchain_chaincode.world import Refused
 
@@ -55,6 +57,11 @@ class Membership:
         record = self.record()
         key = (hospital_folder(self.state, record.folder) / KEY_FILE).read_bytes()
         return Credentials(record.authority.encode(), record.certificate.encode(), key)
+
+    def peer(self) -> Peer:
+        """This hospital, as the others see it."""
+        identity, opener = Identity.of(self.credentials().certificate), Opener.kept_in(self.folder / HOSPITAL_FILE)
+        return Peer(hospital=identity.name, public_key=identity.public_key, envelope_key=opener.public_key)
 
     def _write(self, record: _Record) -> None:
         write_file(self.state / FILE, record.model_dump_json().encode())

@@ -2,7 +2,8 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Iterable, Set
+from collections import Counter
+from collections.abc import Awaitable, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TypeVar
@@ -17,9 +18,10 @@ from fedchain.federation import messages as m
 from fedchain.federation.changes import Changes
 from fedchain.federation.coordinator.admission import Admission, Wait, admit
 from fedchain.federation.coordinator.attendance import Register
-from fedchain.federation.coordinator.evaluation import Published, agreed_schema
+from fedchain.federation.coordinator.evaluation import Outline, Published, agreed_schema
 from fedchain.federation.coordinator.inheritance import Earlier
 from fedchain.federation.coordinator.referee import Referee
+from fedchain.federation.coordinator.roster import RosterCache
 from fedchain.federation.coordinator.steps import Ballot, Collection, KeyRequest
 from fedchain.identity.envelope import wrap
 from fedchain.metrics import STEPS
@@ -58,6 +60,10 @@ class Board:
     """By the digest of what is wanted, and the use; a string says why it cannot be read."""
     earlier: Earlier | Wait | None = None
 
+    finished_run: "Board | None" = None
+    """Of a task with the same name and spec, whose result stands for this one's."""
+    compared: TaskSpec | None = None
+    """The spec for which the ledger has no such run."""
     loaded: bool = False
     """Whether what follows reflects the ledger."""
     started: Started | None = None
@@ -72,6 +78,7 @@ class Board:
     """Why the store cannot give what an edge has asked for, by CID."""
     handovers: list[Handover] = field(default_factory=list)
     envelopes: dict[str, list[str]] = field(default_factory=dict)
+    rosters: RosterCache = field(default_factory=RosterCache)
     sharing: asyncio.Lock = field(default_factory=asyncio.Lock)
     asked_for_key: set[str] = field(default_factory=set)
     key_request: KeyRequest | None = None
@@ -104,7 +111,7 @@ class Board:
 
     @property
     def ended(self) -> bool:
-        return bool(self.standing and self.standing.settled)
+        return bool(self.finished_run or (self.standing and self.standing.settled))
 
     async def checkpoint(self, store: Store) -> Blob:
         """The newest committed one."""
@@ -125,9 +132,13 @@ class Board:
         self.receipts |= {each.receipt.hospital: each.receipt for each in submission.receipts}
         self.submissions[submission.zone] = submission
 
-    def note_handovers(self, recorded: Iterable[SignedHandover]) -> None:
+    def note_handovers(self, recorded: Sequence[SignedHandover]) -> None:
+        self.rosters.handover = recorded[0] if recorded else None
         self.handovers = [each.handover for each in recorded]
         self.envelopes = m.envelopes_in(self.handovers)
+
+    def roster(self) -> tuple[str, Blob]:
+        return self.rosters.stored(self.declared.hospitals, self.members)
 
     def may_make_key(self, hospital: str) -> bool:
         """With an inheritance, only one that can open it."""
@@ -151,6 +162,7 @@ class Board:
 
     def hear(self, heard: m.Heard) -> None:
         self.heard[heard.hospital] = heard
+        self.rosters.note(heard)
         self.missing.discard(heard.hospital)
         self.changes.notify_within(self.slack)
 
@@ -192,11 +204,15 @@ class Board:
     def _schema(self, earlier: Earlier | None) -> Schema | Wait | None:
         if isinstance(published := self.publications(), Wait):
             return published
-        schemas = {"earlier task's": earlier.checkpoint.card.data} if earlier else {}
-        schemas |= {use: each.schema for use, each in published.items() if each.schema}
-        spec = self.spec.model_copy(update={"classes": earlier.checkpoint.card.data.classes}) if earlier else self.spec
+        inherited = earlier.checkpoint.card.data if earlier else None
+        outlines = {"earlier task's": Outline(inherited, Counter())} if inherited else {}
+        outlines |= {use: each.outline for use, each in published.items() if each.outline}
+        spec = self.spec.model_copy(update={"classes": inherited.classes}) if inherited else self.spec
         try:
-            return agreed_schema(spec, schemas) if schemas else None
+            schema = agreed_schema(spec, outlines) if outlines else None
+            if schema and inherited and (difference := schema.difference(inherited)):
+                raise FedChainError(f"the evaluation data does not fit the earlier task's model: {difference}")
+            return schema
         except FedChainError as error:
             return Wait("BadEvaluationData", str(error), stuck=True)
 
@@ -212,6 +228,8 @@ class Board:
         """What hospitals are asked to accept, and the schema if it is already fixed."""
         if self.started:
             return self.started.offer, self.started.card.data
+        if self.compared != self.spec:
+            return Wait("Starting", "the task is starting")
         if self.spec.classes and len(set(map(name_key, self.spec.classes))) < len(self.spec.classes):
             return Wait("BadClasses", "two of the task's classes differ only in case or spacing", stuck=True)
         if (publisher := self.spec.encryption.publisher_key) and not wrap(b"", publisher, ""):

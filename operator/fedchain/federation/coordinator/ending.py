@@ -1,17 +1,18 @@
 """End a task and settle it, once, whether it succeeded, failed or was deleted."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Literal
 
 from fedchain.aggregation.checkpoint import Checkpoint
 from fedchain.audit.history import find_task
 from fedchain.errors import FedChainError
+from fedchain.federation.coordinator.finale import Finale
 from fedchain.federation.coordinator.retention import release_rounds
 from fedchain.ledger.base import Ledger
 from fedchain.store.base import Store, StoreError
 from fedchain_chaincode.queries import GetStanding, ListRounds, ListStandings
-from fedchain_chaincode.records import Outcome, Score, SignedTesting, Standing, Task
+from fedchain_chaincode.records import Outcome, Standing, Task
 from fedchain_chaincode.transactions import DistributeReward, EvaluateAndAggregate, FinishTask
 from fedchain_chaincode.world import Refused
 
@@ -19,13 +20,7 @@ Ending = Literal["Succeeded", "Failed", "Cancelled"]
 
 
 async def end_task(
-    ledger: Ledger,
-    store: Store,
-    task: Task,
-    phase: Ending,
-    reason: str,
-    test: Score | None = None,
-    testings: Sequence[SignedTesting] = (),
+    ledger: Ledger, store: Store, task: Task, phase: Ending, reason: str, finale: Finale | None = None
 ) -> Standing:
     """A task that has already ended keeps its ending."""
     uid = task.uid
@@ -36,7 +31,7 @@ async def end_task(
     if standing.phase == "Running":
         model = standing.model if task.min_group else await _model_digest(store, standing, phase)
         await ledger.call(
-            FinishTask(task=uid, phase=phase, model=model, reason=reason[:4000], test=test, testings=list(testings))
+            FinishTask(task=uid, phase=phase, model=model, reason=reason[:4000], **vars(finale or Finale()))
         )
     # Before settling, which marks the task as needing nothing more.
     await release_rounds(store, task, await ledger.all(ListRounds(task=uid)))

@@ -1,28 +1,54 @@
 """The publisher's evaluation data, and what a task's model takes from it."""
 
+from collections import Counter
 from dataclasses import dataclass
+from typing import Self
 
 from fedchain.api.task import TaskSpec
+from fedchain.data.examples import Examples
+from fedchain.data.identifiers import FEWEST_PATIENTS, patients_by_value
 from fedchain.data.schema import Schema, name_key
 from fedchain.errors import FedChainError
 from fedchain.learning.catalogue import require_fit
 
 
 @dataclass(frozen=True)
+class Outline:
+    """What a task needs to know of an evaluation set before it starts."""
+
+    schema: Schema
+    patients: Counter[str]
+    """Of each class, by its key."""
+
+    @classmethod
+    def of(cls, examples: Examples) -> Self:
+        counts, classes = patients_by_value(examples.labels, examples.records), examples.schema.classes
+        return cls(examples.schema, Counter({name_key(classes[int(label)]): count for label, count in counts.items()}))
+
+
+@dataclass(frozen=True)
 class Published:
     cid: str
-    schema: Schema | None
+    outline: Outline | None
     """None for weights."""
 
 
-def agreed_schema(spec: TaskSpec, schemas: dict[str, Schema]) -> Schema:
+def agreed_schema(spec: TaskSpec, outlines: dict[str, Outline]) -> Schema:
     """One schema that fits every evaluation set, or the reason that there is none."""
+    identifiers = [name for each in outlines.values() for name in each.schema.left_out]
+    schemas = {use: each.schema.without(identifiers) for use, each in outlines.items()}
     first = next(iter(schemas.values()))
     require_fit(spec.model, first.format)
     found = {name_key(name): name for each in reversed(schemas.values()) for name in each.classes}
     classes = spec.classes or (first.classes if first.is_ecg else [found[key] for key in sorted(found)])
     if len(classes) < 2:
         raise FedChainError("the evaluation data holds only one class: list them all in the task's classes")
+    patients = sum((each.patients for each in outlines.values()), Counter[str]())
+    if not (spec.classes or first.is_ecg) and len(classes) > 2 and min(patients.values()) < FEWEST_PATIENTS:
+        raise FedChainError(
+            f"one of the evaluation data's {len(classes):,} labels has fewer than {FEWEST_PATIENTS} patients, and "
+            "would name them in the model: check label, or list the task's classes"
+        )
     for use, each in schemas.items():
         if difference := each.difference(first):
             raise FedChainError(f"the {use} set differs from the {next(iter(schemas))} set: {difference}")

@@ -6,16 +6,21 @@ from dataclasses import dataclass
 from fedchain.aggregation.checkpoint import Checkpoint
 from fedchain.api.task import TaskSpec
 from fedchain.audit.history import UnknownTask, find_task, spec_of
+from fedchain.data.examples import Examples
+from fedchain.data.identifiers import found_identifiers, is_named_as_identifier
+from fedchain.errors import listing
 from fedchain.federation.coordinator.admission import Wait
 from fedchain.federation.messages import Inheritance, envelopes_in
 from fedchain.ledger.base import Ledger
 from fedchain.store.base import Store
-from fedchain_chaincode.queries import GetStanding, ListHandovers
+from fedchain_chaincode.queries import GetStanding, ListHandovers, ListMembers, ListTasks
+from fedchain_chaincode.records import Task
 
 
 @dataclass(frozen=True)
 class Earlier:
     name: str
+    uid: str
     spec: TaskSpec
     checkpoint: Checkpoint
     """Its last or, if that is sealed, its first, which has the same card."""
@@ -34,6 +39,35 @@ class Earlier:
         return Wait("BadEarlierTask", words, stuck=True)
 
 
+async def _ancestors(task: Task, ledger: Ledger) -> list[Task]:
+    """The tasks that its model comes from, newest first."""
+    found: list[Task] = []
+    while wanted := task.parent or spec_of(task).model.start_from:
+        # Version 1 has only the name, which meant the newest task that had it then.
+        earlier = (each for each in await ledger.all(ListTasks()) if each.started_at < task.started_at or task.parent)
+        if not (alike := [each for each in earlier if wanted in (each.uid, each.name)]):
+            break
+        found.append(task := max(alike, key=lambda each: (each.uid == wanted, each.started_at)))
+    return found
+
+
+async def lineage_of(task: Task, ledger: Ledger) -> dict[str, list[str]]:
+    """The members of each task that its model comes from."""
+    return {
+        each.uid: [member.hospital for member in await ledger.all(ListMembers(task=each.uid))]
+        for each in await _ancestors(task, ledger)
+    }
+
+
+async def _identifiers_in(checkpoint: Checkpoint, task: Task, ledger: Ledger, store: Store) -> list[str]:
+    """Version 1 let them into a model, whose description a task that starts from it would carry on."""
+    first = [task, *await _ancestors(task, ledger)][-1]
+    found = [name for name in checkpoint.card.data.categories if is_named_as_identifier(name)]
+    if not found and checkpoint.card.vocabulary and (cid := first.validation_set):
+        return await asyncio.to_thread(lambda: found_identifiers(Examples.unpack(store.get(cid).read())))
+    return found
+
+
 async def find_earlier(name: str, ledger: Ledger, store: Store) -> Earlier | Wait:
     try:
         task = await find_task(ledger, name)
@@ -46,9 +80,12 @@ async def find_earlier(name: str, ledger: Ledger, store: Store) -> Earlier | Wai
         return Wait("BadEarlierTask", f"the task {name} ended with no model", stuck=True)
     cid = task.initial_checkpoint if task.min_group else standing.checkpoint
     checkpoint = await asyncio.to_thread(lambda: Checkpoint.unpack(store.get(cid)))
+    if not task.version and (columns := await _identifiers_in(checkpoint, task, ledger, store)):
+        words = f"the model of {name} reads {listing(map(repr, columns))}, which identifies people: train a new one"
+        return Wait("BadEarlierTask", words, stuck=True)
     handovers = [each.handover for each in await ledger.all(ListHandovers(task=task.uid))]
     if not handovers:
-        return Earlier(name, spec_of(task), checkpoint, None, {})
+        return Earlier(name, task.uid, spec_of(task), checkpoint, None, {})
     about = {"checkpoint": standing.checkpoint, "model": standing.model, "size": checkpoint.card.size}
     sealed = Inheritance.model_validate({"task": task.uid, "key": handovers[0].key} | about)
-    return Earlier(name, spec_of(task), checkpoint, sealed, envelopes_in(handovers))
+    return Earlier(name, task.uid, spec_of(task), checkpoint, sealed, envelopes_in(handovers))

@@ -57,7 +57,7 @@ async def take_handover(board: Board, ledger: Ledger, store: Store, signed: Sign
                 return
             require(handover.sender in board.asked_for_key, f"{handover.sender} was not asked for the key")
             require(request.readers.keys() & handover.envelopes.keys(), "nobody lacks these envelopes")
-            require(handover.publisher or not board.spec.encryption.publisher_key, "the publisher has no envelope")
+            require(not handover.publisher, "the task's key is not for the publisher")
             if not board.handovers:
                 stored = await asyncio.to_thread(store.put, scheme_key)
                 require(stored == handover.scheme_key, "the sealed key is not the one that the handover names")

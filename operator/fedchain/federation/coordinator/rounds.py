@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Sequence
+from dataclasses import replace
 
 from fedchain.aggregation.carriers import carrier_for
 from fedchain.aggregation.checkpoint import Checkpoint, Stamp
@@ -15,11 +15,12 @@ from fedchain.errors import listing
 from fedchain.federation.coordinator.board import Board
 from fedchain.federation.coordinator.collecting import collect
 from fedchain.federation.coordinator.ending import Ending, end_task
+from fedchain.federation.coordinator.finale import Finale, conclude
+from fedchain.federation.coordinator.inheritance import lineage_of
 from fedchain.federation.coordinator.referee import FOUND_BY_SEARCH
 from fedchain.federation.coordinator.retention import release_rounds
 from fedchain.federation.coordinator.steps import Collection
 from fedchain.federation.coordinator.terms import assignment_of, group_of
-from fedchain.federation.coordinator.testing import held_out_score, testings
 from fedchain.federation.coordinator.voting import close_by_vote
 from fedchain.learning.frozen import Frozen
 from fedchain.learning.network import Scorer
@@ -27,7 +28,7 @@ from fedchain.ledger.base import Ledger
 from fedchain.store.base import Store
 from fedchain.store.cid import cid_of
 from fedchain_chaincode.queries import GetRound
-from fedchain_chaincode.records import Outcome, Round, Score, SignedTesting, Standing, median_score
+from fedchain_chaincode.records import Outcome, Round, Standing
 from fedchain_chaincode.transactions import EvaluateAndAggregate, FixTotal, OpenRound
 
 _RELEASE_EVERY = 5
@@ -69,7 +70,8 @@ class Rounds:
                     raise Hopeless(f"{_MOST_DISCARDS} rounds in a row were discarded: {await self._last_reason()}")
                 await self._round(self._standing.closed + 1)
         except Hopeless as error:
-            return await self._finish("Failed", str(error))
+            self._board.clear_round()
+            return await self._finish("Failed", str(error), await conclude(self._board, False, {}))
         finally:
             if self._releasing:
                 self._releasing.cancel()
@@ -80,7 +82,7 @@ class Rounds:
         reason = f"{standing.committed} of {standing.closed} rounds were committed"
         if standing.has_reached_target(self._task):
             reason = f"the target accuracy was reached in round {standing.closed}"
-        return await self._finish("Succeeded", reason, *await self._test())
+        return await self._finish("Succeeded", reason, await self._finale())
 
     async def _last_reason(self) -> str:
         last = await self._ledger.call(GetRound(task=self._task.uid, number=self._standing.closed))
@@ -198,21 +200,15 @@ class Rounds:
             self._releasing = asyncio.create_task(release_rounds(self._store, self._task, self._spent[:-1]))
             del self._spent[:-1]
 
-    async def _test(self) -> tuple[Score | None, list[SignedTesting]]:
-        if not self._spec.evaluation:
-            return await held_out_score(self._board), []
-        if not self._task.test_set:
-            return None, []
-        if self._spec.encryption.is_on:
-            signed = await testings(self._board, self._task.test_set)
-            return median_score(each.testing.score for each in signed), signed
+    async def _finale(self) -> Finale:
+        finale = await conclude(self._board, True, await lineage_of(self._task, self._ledger))
+        if self._spec.encryption.is_on or not self._task.test_set:
+            return finale
         scorer, final = await self._scorer(self._task.test_set), await self._board.checkpoint(self._store)
-        return await asyncio.to_thread(lambda: scorer.score(Checkpoint.unpack(final).weights)), []
+        return replace(finale, test=await asyncio.to_thread(lambda: scorer.score(Checkpoint.unpack(final).weights)))
 
-    async def _finish(
-        self, phase: Ending, reason: str, test: Score | None = None, signed: Sequence[SignedTesting] = ()
-    ) -> None:
-        self._board.standing = await end_task(self._ledger, self._store, self._task, phase, reason, test, signed)
+    async def _finish(self, phase: Ending, reason: str, finale: Finale | None = None) -> None:
+        self._board.standing = await end_task(self._ledger, self._store, self._task, phase, reason, finale)
         self._board.clear_round()
         self._board.changes.notify()
 

@@ -20,7 +20,7 @@ from fedchain.federation.coordinator.admission import Wait
 from fedchain.federation.coordinator.attendance import Register
 from fedchain.federation.coordinator.board import Board
 from fedchain.federation.coordinator.ending import cancel_undeclared
-from fedchain.federation.coordinator.evaluation import Published
+from fedchain.federation.coordinator.evaluation import Outline, Published
 from fedchain.federation.coordinator.roll import Roll
 from fedchain.federation.coordinator.rounds import Rounds
 from fedchain.federation.coordinator.start import load, start
@@ -186,8 +186,8 @@ class Coordinator:
         board = self._board(publication.task)
 
         def keep(content: Blob) -> Published:
-            schema = None if publication.use == "weights" else Examples.unpack(content.read()).schema
-            return Published(schema=schema, cid=self._store.put(content))
+            outline = None if publication.use == "weights" else Outline.of(Examples.unpack(content.read()))
+            return Published(outline=outline, cid=self._store.put(content))
 
         content = await body.take(m.MAX_EVALUATION_BYTES)
         kept = None if publication.problem else await asyncio.to_thread(keep, content)
@@ -242,6 +242,8 @@ class Coordinator:
             return await board.checkpoint(self._store)
         if board.ballot and board.ballot.opening.total == content.cid:
             return board.ballot.total
+        if (roster := board.roster())[0] == content.cid:
+            return roster[1]
         require(content.cid in views.common_view(board).contents(), f"the task has no use for {content.cid} now")
         return await asyncio.to_thread(self._store.get, content.cid)
 

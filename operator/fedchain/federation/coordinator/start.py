@@ -8,20 +8,24 @@ from datetime import UTC, datetime
 from fedchain.aggregation.checkpoint import Checkpoint, Stamp
 from fedchain.aggregation.headroom import guard_bits
 from fedchain.api.task import BUILT_IN_MODELS
+from fedchain.audit import sameness
 from fedchain.blob import Blob
 from fedchain.data.cache import Cache
 from fedchain.data.examples import Examples
-from fedchain.data.schema import ECG_CLASSES, Schema
+from fedchain.data.schema import ECG_CLASSES, Schema, name_key
+from fedchain.federation.changes import Changes
 from fedchain.federation.coordinator.admission import Wait
 from fedchain.federation.coordinator.board import Board, Started
+from fedchain.federation.coordinator.ending import end_task
 from fedchain.federation.coordinator.evaluation import Published
 from fedchain.federation.coordinator.inheritance import Earlier, find_earlier
 from fedchain.federation.coordinator.referee import Referee
-from fedchain.federation.messages import Offer
+from fedchain.federation.messages import Acceptance, Offer
 from fedchain.learning.beginning import Beginning, begin, prepared
 from fedchain.learning.frozen import Frozen
 from fedchain.ledger.base import Ledger
 from fedchain.store.base import Store
+from fedchain.tensors import FORMAT_VERSION
 from fedchain_chaincode.queries import FindTask, GetStanding, ListHandovers, ListMembers, ListRounds, ListSubmissions
 from fedchain_chaincode.records import MILLION, Submission, Task, Weights
 from fedchain_chaincode.transactions import CreateTrainingTask
@@ -69,7 +73,7 @@ def _store_beginning(
     weights = contents.pop("weights", None)
     sets = {use: Examples.unpack(content.read()) for use, content in contents.items()}
     if earlier:
-        card = earlier.checkpoint.card.model_copy(update={"model": model})
+        card = earlier.checkpoint.card.model_copy(update={"version": FORMAT_VERSION, "model": model, "data": schema})
         frozen = Frozen(store.get(card.frozen) if card.frozen else None, cache)
         beginning = Beginning(Checkpoint(card, earlier.checkpoint.weights), frozen, prepared(card, frozen, sets))
     else:
@@ -83,7 +87,9 @@ def _store_beginning(
 
 
 async def start(board: Board, ledger: Ledger, store: Store, cache: Cache) -> None:
-    offer, schema = await _agreement(board, ledger, store)
+    if not (agreed := await _agreement(board, ledger, store)):
+        return
+    offer, schema = agreed
     selected, published = len(board.declared.hospitals), board.publications()
     # Raises if a sum over all of them could not be exact.
     guard_bits(selected)
@@ -94,7 +100,11 @@ async def start(board: Board, ledger: Ledger, store: Store, cache: Cache) -> Non
     board.show(None)
     rewards, target = offer.spec.rewards, offer.spec.target_accuracy
     task = Task(
+        version=2,
         uid=board.uid,
+        defaulted=sameness.defaulted(offer.spec),
+        parent=board.earlier.uid if board.earlier else None,
+        left_out_columns=schema.left_out or None,
         name=board.declared.name,
         terms=offer.model_dump_json(exclude_none=False),
         rounds=offer.spec.rounds,
@@ -126,10 +136,31 @@ async def _look_for_earlier(board: Board, ledger: Ledger, store: Store) -> None:
         board.earlier = None
 
 
-async def _agreement(board: Board, ledger: Ledger, store: Store) -> tuple[Offer, Schema]:
+async def _look_for_finished_run(board: Board, ledger: Ledger, store: Store) -> None:
+    """Before any hospital has an offer, so that manifests which are applied again cost nothing."""
+    while (spec := board.spec) != board.compared and not board.finished_run:
+        task = None if board.declared.is_explicit else await sameness.finished_run(ledger, board.declared.name, spec)
+        if task:
+            # A crash may have come between its end and its settlement.
+            await end_task(ledger, store, task, "Failed", "")
+            run = Board(task.uid, board.declared, {}, Changes(), Changes(), board.register)
+            await load(run, ledger, store)
+            board.finished_run = run
+        else:
+            board.compared = spec
+        board.changes.notify()
+
+
+async def _agreement(board: Board, ledger: Ledger, store: Store) -> tuple[Offer, Schema] | None:
+    """None for a task that has finished before."""
     enough_since = None
     while True:
+        await _look_for_finished_run(board, ledger, store)
+        if board.finished_run:
+            return None
         await _look_for_earlier(board, ledger, store)
+        if board.compared != board.spec:
+            continue
         proposal = board.proposal()
         if isinstance(proposal, Wait):
             wait: Wait | None = proposal
@@ -148,4 +179,7 @@ async def _agreement(board: Board, ledger: Ledger, store: Store) -> tuple[Offer,
             continue
         assert admission.layout and not isinstance(proposal, Wait)
         offer, layout = proposal[0], admission.layout
-        return offer, layout.with_classes(offer.classes or ECG_CLASSES)
+        answers = (board.heard[name].report.answer for name in admission.accepted)
+        named = {name for each in answers if isinstance(each, Acceptance) for name in each.layout.left_out}
+        named = {name for name in named if name_key(name) not in layout.signature[1]}
+        return offer, layout.without(sorted(named)).with_classes(offer.classes or ECG_CLASSES)

@@ -17,6 +17,7 @@ def common_view(board: Board) -> m.HospitalView:
     return m.HospitalView(
         offer=None if isinstance(proposal, Wait) else proposal[0],
         frozen=board.started.card.frozen if board.started else None,
+        roster=board.roster()[0],
         keys=keys,
         assignment=board.collection.assignment if board.collection else None,
         opening=board.ballot.opening if board.ballot else None,
@@ -63,9 +64,14 @@ def _phase(board: Board) -> tuple[Phase, Wait]:
 
 
 def progress(board: Board) -> m.TaskProgress:
+    if run := board.finished_run:
+        shown = progress(run)
+        advice = "To train and spend again, delete it and apply it with another spec.attempt"
+        message = f"this task finished before, as {run.uid}: {shown.message}. {advice}"
+        return shown.model_copy(update={"message": message, "result_of": run.uid, "silent": "", "declined": ""})
     (phase, wait), proposal = _phase(board), board.proposal()
     admission = Admission(None) if isinstance(proposal, Wait) else board.admission(*proposal)
-    progress = m.TaskProgress(
+    common = m.TaskProgress(
         phase=phase,
         reason=wait.reason,
         message=wait.message,
@@ -76,14 +82,14 @@ def progress(board: Board) -> m.TaskProgress:
         warnings=listing((f"{name}: {words}" for name, words in admission.warnings.items()), "; ", 3),
     )
     if not (board.started and board.standing):
-        return progress.model_copy(
+        return common.model_copy(
             update={"needs_evaluation": isinstance(board.publications(), Wait) or wait.reason == "BadEvaluationData"}
         )
     classes = board.started.card.data.classes
     spent = [float(receipt.spend.epsilon) for receipt in board.receipts.values() if receipt.spend]
     if board.standing.test and board.standing.test.noised:
         spent.append(board.spec.privacy.epsilon)
-    return progress.model_copy(
+    return common.model_copy(
         update={
             "round": board.standing.closed,
             "validation": Figures.of(board.standing.validation, classes),

@@ -24,6 +24,9 @@ async def close_by_vote(board: Board, current: Round, total: Blob) -> tuple[Outc
         assignment=assignment_of(board, current),
         total=current.total.cid,
         group=group_of(board, current),
+        receipts=[
+            each for one in board.submissions.values() for each in one.receipts if each.receipt.hospital in members
+        ],
         score_on=board.started.task.validation_set,
         jury=vigil.jury(members, current.number) if board.started.task.validation_set else [],
         uploader=vigil.pick(members, current.number),

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     from fedchain.federation.edge.gauge import Gauge
 
 _ATTENDANCE_SECONDS = 0.5
+_IN_CLUSTER = m.Seat()
 
 
 @dataclass
@@ -192,7 +193,9 @@ class Edge:
         told = None
         try:
             async for view, _ in self._changes.follow(present):
-                standing = view.offer, view.keys, view.own.report, view.own.envelopes, view.ended
+                # Only a hospital with a policy of its own looks at the roster before it has work to do.
+                roster = view.roster if self._view.hospitals.get(caller.name, _IN_CLUSTER).is_remote else None
+                standing = view.offer, view.keys, view.own.report, view.own.envelopes, view.ended, roster
                 if standing != told or view.assignment or view.opening or view.scoring or view.own.wrap_for:
                     told = standing
                     yield view

@@ -14,6 +14,7 @@ from fedchain.data.examples import Examples
 from fedchain.errors import FedChainError, Withdrawal
 from fedchain.federation.hospital import budget
 from fedchain.federation.hospital.budget import Spending
+from fedchain.federation.hospital.holdout import KEY_FILE, Split
 from fedchain.federation.hospital.state import Account, TaskState
 from fedchain.federation.messages import Offer
 from fedchain.learning.accounting import calibrate, gaussian_epsilon, gaussian_mu
@@ -25,10 +26,19 @@ from fedchain.randomness import KEY_BITS
 _LEAST_SIGNAL, _SCANT_SIGNAL = 3, 15
 
 
-def read_for(offer: Offer, dataset: Dataset, path: Path, discreet: bool, cache: Cache = Cache()) -> Examples:  # noqa: B008
+def read_for(
+    offer: Offer,
+    dataset: Dataset,
+    path: Path,
+    discreet: bool,
+    cache: Cache = Cache(),  # noqa: B008
+    keeps_identifiers: bool = False,
+) -> Examples:
     """Declining over a stray label would tell the hub which classes are here, so a discreet hospital skips the row."""
     strategy_for(offer.spec.strategy)
-    examples = formats.read(path, dataset, formats.Needs(offer.spec.model.side, cache))
+    examples = formats.read(
+        path, dataset, formats.Needs(offer.spec.model.side, cache, offer.left_out_columns or (), keeps_identifiers)
+    )
     require_fit(offer.spec.model, examples.schema.format)
     # Which columns hold categories is the manifests' word, never the records'.
     examples = examples.with_categories(dataset.categories or () if offer.categories is None else offer.categories)
@@ -103,6 +113,7 @@ def accept(
     dataset: Dataset,
     datasets: Sequence[Dataset],
     examples: Examples,
+    split: Split,
     recorded_steps: int,
     state: TaskState,
 ) -> Account:
@@ -115,17 +126,21 @@ def accept(
     def decide(own: Spending | None, others: list[Spending]) -> Account:
         if (own.steps if own else 0) < recorded_steps:
             raise FedChainError("the ledger shows steps that this hospital's state does not: restore its newest state")
+        account = state.account()
         if not own or not own.has_released:
             spending = plan(offer, dataset, datasets, examples, others)
             epsilon = spending.mechanism and spending.mechanism.epsilon(spending.planned_steps, privacy.delta)
             return Account(
+                version=account.version if account else 2,
+                split=split,
+                released=account and account.released,
                 offer=offer,
                 data=digest,
                 spending=spending,
                 epsilon=epsilon,
                 hold_out_key=secrets.token_hex(KEY_BITS // 8),
             )
-        if not (account := state.account()):
+        if not account:
             raise Withdrawal("the hospital's state for this task was lost, and it has been reconciled without it")
         if account.offer != offer:
             raise FedChainError("the task's terms have changed since this hospital began to train")
@@ -133,6 +148,10 @@ def accept(
             raise FedChainError("the data has changed since the task started: put it back, or start a new task")
         if dataset.budget and own.trial:
             raise FedChainError("the dataset was trial data when the task started, and is now private")
+        if account.split not in (None, split):
+            raise FedChainError(
+                f"the patients' names, heldOut or {KEY_FILE} changed since the task started: put it back"
+            )
         own = own.model_copy(update={"reserved": True})
         if dataset.budget:
             budget.needs_allowance(privacy, own.unit, dataset, datasets)

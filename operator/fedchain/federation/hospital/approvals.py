@@ -8,7 +8,7 @@ from fedchain.api.base import Model
 from fedchain.api.policy import Terms
 from fedchain.durable import read_model, write_file
 from fedchain.errors import FedChainError
-from fedchain.federation.messages import Offer
+from fedchain.federation.messages import Offer, Peer
 
 _CODE_LENGTH = 20
 
@@ -18,6 +18,11 @@ class Decision(Model):
     refusal: str | None = None
 
 
+class _Peers(Model):
+    version: Literal[1] = 1
+    peers: list[Peer]
+
+
 def code_of(offer: Offer) -> str:
     """A person approves this rather than a name, so terms that change afterwards are not approved."""
     return offer.digest()[:_CODE_LENGTH]
@@ -25,15 +30,22 @@ def code_of(offer: Offer) -> str:
 
 class Approvals:
     def __init__(self, state: Path) -> None:
-        self._offers, self._decisions = state / "offers", state / "decisions"
+        self._offers, self._decisions, self._peers = state / "offers", state / "decisions", state / "peers"
 
     def offers(self) -> list[Offer]:
         return [read_model(Offer, path) for path in sorted(self._offers.glob("*.json"))]
 
     def forget_all_but(self, tasks: Collection[str]) -> None:
-        for path in self._offers.glob("*.json"):
+        for path in (*self._offers.glob("*.json"), *self._peers.glob("*.json")):
             if path.stem not in tasks:
                 path.unlink()
+
+    def note_peers(self, task: str, peers: list[Peer]) -> None:
+        write_file(self._peers / f"{task}.json", _Peers(peers=peers).model_dump_json().encode())
+
+    def peers(self, task: str) -> list[Peer]:
+        path = self._peers / f"{task}.json"
+        return read_model(_Peers, path).peers if path.exists() else []
 
     def decision(self, offer: Offer) -> Decision | None:
         path = self._decisions / f"{offer.digest()}.json"

@@ -12,7 +12,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from fedchain.api.hospital import Balance, Dataset
-from fedchain.durable import transaction
+from fedchain.durable import is_damage, transaction
 from fedchain.errors import FedChainError
 from fedchain.federation.hospital.budget import Spending, pools
 from fedchain.federation.hospital.volume import FILE, open_record
@@ -51,7 +51,7 @@ class Book:
             with self._in_use:
                 yield
         except sqlite3.DatabaseError as error:
-            if error.sqlite_errorname.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB", "SQLITE_ERROR")):
+            if is_damage(error):
                 raise Unreconciled("is damaged") from None
             raise
 

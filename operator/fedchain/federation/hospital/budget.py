@@ -83,7 +83,7 @@ class Pool:
         runs = [(spending.mechanism, spending.planned_steps if whole else spending.steps)]
         if spending.score_noise and (whole or spending.scored):
             runs.append((Mechanism(spending.score_noise, 1.0), 1))
-        return max(runs, key=lambda run: self.meter.cost(run[0], run[1], False))
+        return max(runs, key=lambda run: self.meter.cost(run[0], run[1], self.is_replaced(spending)))
 
     def _cost(self, spending: Spending, whole: bool) -> float:
         if spending.unit == "Example" and self.unit == "Patient":

@@ -18,8 +18,10 @@ from fedchain.federation.hospital.approvals import Approvals
 from fedchain.federation.hospital.book import Book, Unreconciled, lock_of
 from fedchain.federation.hospital.certificate import Ticketed, keep_renewed
 from fedchain.federation.hospital.diary import Diary
-from fedchain.federation.hospital.duties import Duties
+from fedchain.federation.hospital.duties import Duties, fetch
+from fedchain.federation.hospital.holdout import HoldOut
 from fedchain.federation.hospital.participant import Participant
+from fedchain.federation.hospital.peers import Peers
 from fedchain.federation.hospital.reconciling import open_checked
 from fedchain.federation.hospital.state import TaskState
 from fedchain.federation.hospital.volume import signing_key
@@ -44,10 +46,10 @@ class Hospital:
         on_detail: Callable[[str], None] | None,
     ) -> None:
         self._settings, self._credentials, self._edge, self._on_detail = settings, credentials, edge, on_detail
-        self._name, self._opener = (
-            Identity.of(credentials.certificate).name,
-            Opener.kept_in(settings.state / HOSPITAL_FILE),
-        )
+        identity, self._opener = Identity.of(credentials.certificate), Opener.kept_in(settings.state / HOSPITAL_FILE)
+        self._name = identity.name
+        self._own = m.Peer(hospital=self._name, public_key=identity.public_key, envelope_key=self._opener.public_key)
+        self._peers: tuple[str | None, Peers] | None = None
         self._state: TaskState | None = None
         self._report: m.Report | None = None
         self._duties: Duties | None = None
@@ -85,7 +87,7 @@ class Hospital:
         require(offer.task == self._settings.task, "the offer is for another task")
         self._asked_for = offer.spec.dataset
         try:
-            self._require_allowed(offer)
+            await self._require_allowed(offer, view)
             if not self._report or self._report.offer != offer.digest():
                 recorded = (await self._edge.call(protocol.GET_SPENDINGS, m.Nothing())).tasks
                 self._report = await asyncio.to_thread(self._consider, offer, view.own.steps, recorded)
@@ -98,7 +100,11 @@ class Hospital:
             raise
         except Exception as error:
             self._duties, self._stated_at = None, -math.inf
-            decline = m.Decline(reason=self._public_words(error)[:2000], final=isinstance(error, Withdrawal))
+            decline = m.Decline(
+                reason=self._public_words(error)[:2000],
+                final=isinstance(error, Withdrawal),
+                envelope_key=self._own.envelope_key,
+            )
             if decline.reason != self._declined:
                 log.warning("declining: %s", decline.reason)
             self._declined = decline.reason
@@ -109,12 +115,24 @@ class Hospital:
         if time.monotonic() - self._stated_at > _STATEMENT_SECONDS:
             await self._state_budgets()
 
-    def _require_allowed(self, offer: m.Offer) -> None:
+    async def _require_allowed(self, offer: m.Offer, view: m.HospitalView) -> None:
         settings = self._settings
-        if settings.terms and (
-            words := Approvals(settings.state).objection(offer, settings.terms, settings.dataset.name)
-        ):
-            raise FedChainError(words)
+        if settings.terms:
+            words = Approvals(settings.state).objection(offer, settings.terms, settings.dataset.name)
+            await self._peers_in(view)
+            if words:
+                raise FedChainError(words)
+
+    async def _peers_in(self, view: m.HospitalView) -> Peers:
+        if not self._peers or self._peers[0] != view.roster:
+            settings = self._settings
+            if not view.roster:
+                raise FedChainError("the hub does not say who the task's hospitals are")
+            roster = m.Roster.model_validate_json((await fetch(self._edge, settings.task, view.roster)).read())
+            if settings.terms:
+                Approvals(settings.state).note_peers(settings.task, roster.peers)
+            self._peers = view.roster, Peers(roster, self._own, settings.terms.members if settings.terms else None)
+        return self._peers[1]
 
     async def _state_budgets(self) -> None:
         """They follow from public settings and counts alone."""
@@ -155,11 +173,15 @@ class Hospital:
             state.book.note_datasets(settings.private_datasets)
         # Only under `fedchain run` is the hub the same person as the hospital.
         discreet = not dataset.trial and (bool(settings.terms) or not self._on_detail)
-        examples = read_for(offer, dataset, settings.path, discreet, cache := Cache.kept_in(settings.state))
-        account = accept(offer, dataset, settings.private_datasets, examples, recorded_steps, state)
-        participant = Participant(self._name, offer, examples, account, state)
+        cache = Cache.kept_in(settings.state)
+        examples = read_for(offer, dataset, settings.path, discreet, cache, state.has_trained_under_version_1())
+        hold_out = HoldOut.of(offer.spec, dataset, examples, settings.state)
+        account = accept(offer, dataset, settings.private_datasets, examples, hold_out.split, recorded_steps, state)
+        participant = Participant(self._name, offer, examples, hold_out.draws, account, state)
         diary = Diary(settings.state, settings.task) if settings.terms else None
-        self._duties = Duties(offer, participant, self._edge, self._credentials, self._opener, cache, diary)
+        self._duties = Duties(
+            offer, participant, self._edge, self._credentials, self._opener, cache, diary, self._peers_in
+        )
         acceptance = m.Acceptance(
             layout=examples.layout,
             examples=len(examples),
@@ -169,7 +191,7 @@ class Hospital:
             warning=too_few(offer, examples, account.spending),
         )
         log.info("accepted the task, with %d examples", len(examples))
-        return m.Report(task=offer.task, offer=offer.digest(), answer=acceptance, score=account.score)
+        return m.Report(task=offer.task, offer=offer.digest(), answer=acceptance)
 
     async def _tell(self, view: m.HospitalView) -> None:
         if self._report and self._report.digest() != view.own.report:

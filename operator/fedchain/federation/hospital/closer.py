@@ -12,7 +12,6 @@ from fedchain.federation.messages import Offer, Opening
 from fedchain.learning.network import Scorer
 from fedchain.store.cid import cid_of
 from fedchain_chaincode.records import Closing
-from fedchain_chaincode.world import require
 
 
 @dataclass(frozen=True)
@@ -22,11 +21,6 @@ class Closed:
     """What the next round starts from, if the majority agrees."""
     sealed: Blob | None
     is_juror: bool
-
-
-def require_openable(offer: Offer, opening: Opening) -> None:
-    fewest = offer.spec.encryption.min_group
-    require(opening.group.members >= fewest, f"a total of fewer than {fewest} updates is never opened")
 
 
 def close(

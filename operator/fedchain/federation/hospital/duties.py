@@ -3,18 +3,20 @@
 import asyncio
 import hashlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 
 from fedchain.aggregation.checkpoint import Checkpoint
 from fedchain.blob import Blob, Spool
 from fedchain.data.cache import Cache
 from fedchain.data.examples import Examples
+from fedchain.errors import FedChainError
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
-from fedchain.federation.hospital.closer import Closed, close, require_openable
+from fedchain.federation.hospital.closer import Closed, close
 from fedchain.federation.hospital.diary import Diary
 from fedchain.federation.hospital.keys import Keyring
 from fedchain.federation.hospital.participant import Participant
+from fedchain.federation.hospital.peers import Peers
 from fedchain.federation.transport import Client
 from fedchain.identity.credentials import Credentials, Identity, load_key
 from fedchain.identity.envelope import Opener
@@ -24,15 +26,21 @@ from fedchain.store.base import verified
 from fedchain_chaincode.records import (
     Closing,
     Receipt,
+    Release,
     SignedClosing,
     SignedHandover,
     SignedReceipt,
+    SignedRelease,
     SignedTesting,
     Testing,
 )
 from fedchain_chaincode.signatures import sign
 
 log = logging.getLogger(__name__)
+
+
+async def fetch(edge: Client, task: str, cid: str) -> Blob:
+    return verified(cid, await edge.download(protocol.FETCH, m.Content(task=task, cid=cid)))
 
 
 class Duties:
@@ -45,11 +53,12 @@ class Duties:
         opener: Opener,
         cache: Cache,
         diary: Diary | None,
+        peers_in: Callable[[m.HospitalView], Awaitable[Peers]],
     ) -> None:
         self._offer, self._participant, self._edge = offer, participant, edge
         self._name, self._signer = Identity.of(credentials.certificate).name, load_key(credentials.key)
         self._keyring, self._cache = Keyring(offer, opener), cache
-        self._diary = diary
+        self._diary, self._peers_in = diary, peers_in
         self._start: tuple[str, Checkpoint] | None = None
         self._closed: Closed | None = None
         self._answered: m.Opening | None = None
@@ -59,10 +68,15 @@ class Duties:
         """Returns the hospital's standing report, with whatever it now has to add."""
         keys, own = view.keys, view.own
         if keys and not self._keyring.is_ready:
+            if (await self._peers_in(view)).handover_of(
+                self._offer.task, keys
+            ).publisher and self._participant.version > 1:
+                raise FedChainError("FedChain 0.1 gave this task's key to its publisher: make a new task")
             opens = self._keyring.try_envelopes(keys, own.envelopes)
             if not (opens and self._keyring.take_scheme_key(await self._fetch(keys.scheme_key))):
                 return report.model_copy(update={"unopened": len(own.envelopes)})
         if own.wrap_for and self._offer.spec.encryption.is_on:
+            (await self._peers_in(view)).require_readers(own.wrap_for)
             if (inheritance := self._offer.inheritance) and not keys:
                 earlier = await self._fetch(inheritance.checkpoint)
                 await asyncio.to_thread(self._keyring.open_inheritance, earlier, own.earlier_envelopes)
@@ -75,11 +89,13 @@ class Duties:
         if view.assignment:
             await self._send_update(view.assignment, own, keys)
         if view.opening and view.opening != self._answered:
+            await asyncio.to_thread((await self._peers_in(view)).require_openable, self._offer, view.opening)
             await self._close(view.opening, keys)
             self._answered = view.opening
         is_asked = view.scoring and (view.scoring.jury is None or self._name in view.scoring.jury)
-        if view.scoring and is_asked and not (report.score or report.testing):
-            return report.model_copy(update=await self._score(view.scoring, keys))
+        if view.scoring and is_asked and not report.has_concluded:
+            answer = await self._score(view.scoring, keys) | {"release": await self._release(view.scoring, keys)}
+            return report.model_copy(update=answer | {"has_concluded": True})
         return report
 
     def _signature(self, statement: Receipt | Closing) -> str:
@@ -88,7 +104,7 @@ class Duties:
         return sign(self._signer, statement)
 
     async def _fetch(self, cid: str) -> Blob:
-        return verified(cid, await self._edge.download(protocol.FETCH, m.Content(task=self._offer.task, cid=cid)))
+        return await fetch(self._edge, self._offer.task, cid)
 
     async def _checkpoint(self, cid: str, keys: m.Keys | None) -> Checkpoint:
         """A hospital that closed the last round as the majority did has it already."""
@@ -146,7 +162,6 @@ class Duties:
     async def _close(self, opening: m.Opening, keys: m.Keys | None) -> None:
         is_juror = self._name in opening.jury
         if not self._closed or (self._closed.closing.total, self._closed.is_juror) != (opening.total, is_juror):
-            require_openable(self._offer, opening)
             total, start = await self._fetch(opening.total), await self._checkpoint(opening.assignment.checkpoint, keys)
             scorer = await self._scorer(opening.score_on, start) if opening.score_on and is_juror else None
 
@@ -163,8 +178,19 @@ class Duties:
 
     async def _score(self, scoring: m.Scoring, keys: m.Keys | None) -> dict[str, object]:
         final = await self._checkpoint(scoring.checkpoint, keys)
+        if scoring.lineage is not None:
+            return {"score": await asyncio.to_thread(self._participant.score, final, scoring.lineage)}
         if not scoring.test_set:
-            return {"score": await asyncio.to_thread(self._participant.score, final)}
+            return {}
         score = await asyncio.to_thread((await self._scorer(scoring.test_set, final)).score, final.weights)
         testing = Testing(task=self._offer.task, hospital=self._name, checkpoint=scoring.checkpoint, score=score)
         return {"testing": SignedTesting(testing=testing, signature=sign(self._signer, testing))}
+
+    async def _release(self, scoring: m.Scoring, keys: m.Keys | None) -> SignedRelease | None:
+        if not (keys and self._offer.spec.encryption.publisher_key):
+            return None
+        if not (envelope := await asyncio.to_thread(self._keyring.release, await self._fetch(scoring.checkpoint))):
+            return None
+        await asyncio.to_thread(self._participant.note_release, scoring.checkpoint)
+        release = Release(task=self._offer.task, hospital=self._name, checkpoint=scoring.checkpoint, envelope=envelope)
+        return SignedRelease(release=release, signature=sign(self._signer, release))

@@ -78,7 +78,6 @@ class Keyring:
                 Blob(len(secret).to_bytes(_LENGTH) + secret + self._inherited if self._inheritance else secret)
             )
             cid = cid_of(sealed)
-        publisher = self._encryption.publisher_key
         handover = Handover(
             task=self._task,
             sender=sender,
@@ -86,9 +85,15 @@ class Keyring:
             scheme_key=cid,
             # A reader with an unusable public key gets an envelope that does not open, and holds up nobody else.
             envelopes={name: key.wrap(public_key) or "00" for name, public_key in readers.items()},
-            publisher=key.wrap(publisher) if publisher else None,
         )
         return handover, sealed
+
+    def release(self, sealed: Blob) -> str | None:
+        """The publisher's envelope for one checkpoint."""
+        assert self.key and self._encryption.publisher_key
+        # The scheme's secret key is sealed too, and must never pass for a checkpoint.
+        Checkpoint.head_of(self.key.unseal(sealed, "the checkpoint"))
+        return self.key.release(sealed, self._encryption.publisher_key)
 
     def carrier(self, encoding: Encoding) -> Carrier[Any]:
         agreed = self._task, self._encryption.scheme, self.key.fingerprint if self.key else None

@@ -1,6 +1,7 @@
 """A hospital's work on a task that it has accepted. Everything that depends on records is released from here."""
 
 import hmac
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from fedchain.blob import Blob
 from fedchain.data.examples import Examples
 from fedchain.data.rows import selected
 from fedchain.errors import FedChainError, Withdrawal
+from fedchain.federation.hospital.holdout import DEFAULT_SHARE
 from fedchain.federation.hospital.state import Account, TaskState
 from fedchain.federation.messages import Assignment, Offer
 from fedchain.learning.frozen import NOTHING
@@ -22,23 +24,26 @@ from fedchain.tensors import Array
 from fedchain_chaincode.records import Receipt, Spend
 from fedchain_chaincode.world import require
 
-HELD_OUT = 0.1
-
 
 class Participant:
-    def __init__(self, name: str, offer: Offer, examples: Examples, account: Account, state: TaskState) -> None:
+    def __init__(
+        self, name: str, offer: Offer, examples: Examples, draws: Array, account: Account, state: TaskState
+    ) -> None:
+        """`draws` are a `HoldOut`'s."""
         self._offer, self._examples, self._account, self._state = offer, examples, account, state
         self._name, self.frozen = name, NOTHING
         self._mechanism = account.spending.mechanism
         self._trainer: Trainer | None = None
 
         self._groups = groups_of(examples.records, offer.spec.privacy)
-        share = 0 if offer.spec.evaluation else HELD_OUT
-        # A coin for each group, so that no patient's presence moves another from one side to the other.
-        coins = secret_generator(int(account.hold_out_key, 16)) if self._mechanism else self._seeded(0)
-        held_out = coins.random(len(self._groups)) < share
-        self._held_out = np.flatnonzero(held_out)
-        self._sampling = Sampling.of(self._groups, offer.recipe, held_out, share)
+        self.version = account.version
+        if account.split:
+            rows, sizes = self._groups.rows(np.arange(len(self._groups)))
+            self._share, self._draws = account.split.share, draws[rows if sizes is None else rows[sizes.cumsum() - 1]]
+        else:
+            coins = secret_generator(int(account.hold_out_key, 16)) if self._mechanism else self._seeded(0)
+            self._share, self._draws = 0 if offer.spec.evaluation else DEFAULT_SHARE, coins.random(len(self._groups))
+        self._sampling = Sampling.of(self._groups, offer.recipe, self._draws < self._share, self._share)
 
     def _seeded(self, number: int) -> np.random.Generator:
         return np.random.default_rng([self._offer.spec.seed, number, *self._name.encode()])
@@ -81,14 +86,25 @@ class Participant:
 
     def note_opening(self, number: int, total: str) -> None:
         """Two totals of one round could differ by one hospital's update."""
+        self._require_unreleased()
         opened = self._account.opened
         require(
             not opened or opened[0] < number or opened == (number, total), f"a total of round {number} has been opened"
         )
         self._save(self._account.model_copy(update={"opened": (number, total)}))
 
+    def _require_unreleased(self, but: str | None = None) -> None:
+        if self._account.released not in (None, but):
+            raise Withdrawal("the task has ended here, with the release of its model to the publisher")
+
+    def note_release(self, checkpoint: str) -> None:
+        """Two checkpoints would show the publisher the totals between them."""
+        self._require_unreleased(but=checkpoint)
+        self._save(self._account.model_copy(update={"released": checkpoint}))
+
     def train(self, assignment: Assignment, checkpoint: Checkpoint, counted: int) -> Array:
         """The codes of the round's one update, which are on disk with their spend before they are returned."""
+        self._require_unreleased()
         account, offer, number, encoding = self._account, self._offer, assignment.number, assignment.encoding
         last, trainer = account.newest.number if account.newest else 0, self._trainer_for(checkpoint)
         spending = account.spending.model_copy(update={"steps": account.spending.steps + trainer.steps})
@@ -145,13 +161,24 @@ class Participant:
             planned_steps=self._account.spending.planned_steps,
         )
 
-    def score(self, checkpoint: Checkpoint) -> list[list[int]]:
-        """The one noised confusion matrix on the held-out groups."""
+    def _unseen_share(self, lineage: Mapping[str, Sequence[str]]) -> float:
+        """The share of the patients that neither this task nor any that its model comes from has trained on here."""
+        share, own, spendings = self._share, self._account.split, self._state.book.spendings()
+        for uid, members in lineage.items():
+            if self._name in members or (uid in spendings and spendings[uid].steps):
+                earlier = (account := TaskState(self._state.book, uid).account()) and account.split
+                share = min(share, earlier.share if earlier and own and earlier.basis == own.basis else 0)
+        return share
+
+    def score(self, checkpoint: Checkpoint, lineage: Mapping[str, Sequence[str]]) -> list[list[int]] | None:
+        """The one noised confusion matrix on the held-out groups. None if the model may have seen them all."""
+        require(not self._offer.spec.evaluation, "this task is scored on its evaluation data")
+        if not (share := self._unseen_share(lineage)):
+            return None
         if self._account.score is None:
-            require(not self._offer.spec.evaluation, "nothing was held out for this task")
             network = self._trainer_for(checkpoint).network
             network.load(checkpoint.weights)
-            rows, sizes = self._groups.rows(self._held_out)
+            rows, sizes = self._groups.rows(np.flatnonzero(self._draws < share))
             matrix = noised_confusion(
                 self._examples.labels[rows],
                 network.probabilities(selected(self._examples.inputs, rows)).argmax(1),
@@ -169,7 +196,6 @@ class Participant:
             )
             spending = self._account.spending.model_copy(update={"scored": True})
             self._save(self._account.model_copy(update={"score": matrix.tolist(), "spending": spending}))
-        assert self._account.score is not None
         return self._account.score
 
     def _save(self, account: Account, parts: dict[str, Array | None] | None = None) -> None:

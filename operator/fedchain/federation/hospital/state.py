@@ -3,12 +3,14 @@
 import sqlite3
 import uuid
 from collections.abc import Callable, Mapping
+from typing import Literal
 
 from fedchain.api.base import Model
 from fedchain.blob import Blob
 from fedchain.durable import write_file
 from fedchain.federation.hospital.book import Book
 from fedchain.federation.hospital.budget import Spending
+from fedchain.federation.hospital.holdout import Split
 from fedchain.federation.messages import Assignment, Offer
 from fedchain.tensors import Array
 
@@ -18,17 +20,24 @@ _IN_A_ROW = 1 << 20
 class Account(Model):
     """A task as this hospital accepted it, and what it has released."""
 
+    version: Literal[1, 2] = 1
+    """Of the record when the task was first accepted."""
     offer: Offer
     data: str
     spending: Spending
     epsilon: float | None
     """After all the task's steps."""
     hold_out_key: str
+    """For the noise of the score and, with no `split`, for the coins that held patients out."""
+    split: Split | None = None
+    """None in a task that began to train under version 1."""
     newest: Assignment | None = None
     """The last that it trained for."""
     opened: tuple[int, str] | None = None
     """The last round whose total it opened, and that total."""
     score: list[list[int]] | None = None
+    released: str | None = None
+    """The one checkpoint that it has opened to the publisher."""
 
 
 class TaskState:
@@ -38,6 +47,10 @@ class TaskState:
     def account(self) -> Account | None:
         rows = list(self.book.rows("SELECT account FROM accounts WHERE uid = ?", self._uid))
         return Account.model_validate_json(rows[0][0]) if rows else None
+
+    def has_trained_under_version_1(self) -> bool:
+        """Such a task goes on with the columns and the held-out patients that it began with."""
+        return bool((account := self.account()) and not account.split and account.spending.has_released)
 
     def part(self, name: str) -> Blob | None:
         """One of the things that were saved with the newest update."""

@@ -1,0 +1,133 @@
+"""Nothing that names a patient, or that only a few of them have, enters a model, a report or a ledger."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from fedchain.aggregation.checkpoint import Checkpoint
+from fedchain.api.source import Source
+from fedchain.api.task import TaskSpec
+from fedchain.audit import bundle
+from fedchain.cli.report import page
+from fedchain.data import formats
+from fedchain.data.cache import Cache
+from fedchain.data.identifiers import is_named_as_identifier, patients_by_value
+from fedchain.errors import FedChainError
+from fedchain.learning.beginning import begin
+from tests import samples
+from tests.federation import in_a_loop, running
+
+IDENTIFIERS = (  # noqa: SIM905
+    "name, full name, patient name, first name, surname, name of patient, mother's name, physician name, initials, "
+    "dob, date of birth, birth date, birthday, patient dob, address, address 2, street, post code, zip, email, "
+    "email address, phone, phone number, ssn, mrn, nhs number, id, patient id, subject id, record id, pat no, "
+    "usubjid, nachname, geburtsdatum, prénom, date de naissance, fecha de nacimiento"
+).split(", ")
+PREDICTORS = (  # noqa: SIM905
+    "age, sex, birth weight, birth year, births, drug name, diagnosis name, ID14, acid, lipid, thyroid, opioid, "
+    "cell size, cell count, mobility, number of pregnancies, hospital id, site, no, na, ca, number, stroke, ph, "
+    "patient age, patient weight, case mix, contact lens, nominal, pt, ptt, zipper, visit, year of birth"
+).split(", ")
+
+
+@given(st.sampled_from(["_", " ", "-", ".", ""]), st.sampled_from([str.lower, str.upper, str.title]))
+def test_a_column_is_known_by_its_name_however_that_is_spelt(separator, case):
+    case = case if separator else str.title
+    for names, identifies in ((IDENTIFIERS, True), (PREDICTORS, False)):
+        spelt = (separator.join(case(word.replace("'", "")) for word in name.split()) for name in names)
+        assert [name for name in spelt if is_named_as_identifier(name) != identifies] == []
+
+
+@given(st.lists(st.tuples(st.sampled_from([0.0, 1.5, -2.0, np.nan]), st.integers(0, 6))))
+def test_patients_are_counted_once_for_each_value(rows):
+    values, records = np.array([each for each, _ in rows]), np.array([each for _, each in rows], int)
+    expected = {value: len({who for each, who in rows if each == value}) for value, _ in rows if value == value}
+    assert patients_by_value(values, records) == expected
+
+
+def write_people(path, rows, seed):
+    """`who` and `seen` identify people under names that do not say so, and one patient has a rare disease."""
+    header, *lines = samples.write_table(path, rows, seed).read_text().splitlines()
+    stem, history = f"{path.stem}zz", ["Kuru", *["asthma", "gout"] * rows]
+    lines = (
+        f"Ann {stem}{row},19{row % 90:02d}-03-04,{stem}who{row},{history[row]},{line}" for row, line in enumerate(lines)
+    )
+    path.write_text("\n".join([f"Patient Name,DOB,who,history,{header}", *lines]))
+
+
+@in_a_loop
+async def test_a_forgotten_column_is_left_out_and_named(folder):
+    for seed, (name, rows) in enumerate({"a": 1200, "b": 200, "c": 200, "validation": 150, "test": 15}.items()):
+        write_people(folder / f"{name}.csv", rows, seed)
+    async with running(folder) as federation:
+        result, model = await federation.finished()
+        files = await federation.files()
+    assert result.left_out_columns == ["DOB", "Patient Name", "who"]
+    assert "left out: DOB, Patient Name, who" in page(result)
+    card = Checkpoint.from_export(model, "").card
+    assert card.data.columns == ["history", "age", "pressure", "pulse"]
+    assert list(card.vocabulary["history"]) == ["asthma", "gout"]
+    at_the_hub = [each.read_bytes() for each in (folder / federation.uid).rglob("*") if each.is_file()]
+    everything = b"".join([*files.values(), *at_the_hub, page(result).encode()])
+    assert not [word for word in (b"zzwho", b"validationzz", b"-03-04", b"Kuru") if word in everything]
+    bundle.save(folder / "out", files)
+    assert len(formats.read_inputs(folder / "test.csv", card.data)) == 15
+
+
+@in_a_loop
+async def test_with_no_evaluation_data_only_the_columns_names_decide(folder):
+    for seed, name in enumerate("abc"):
+        write_people(folder / f"{name}.csv", 60, seed)
+    options = {"dataset": {"categories": ["who", "history"]}, "evaluation": None, "classes": ["ill", "well"]}
+    async with running(folder, rounds=1, **options) as federation:
+        result, model = await federation.finished()
+    assert result.left_out_columns == ["DOB", "Patient Name"]
+    assert b"zz" not in model[8 : 8 + int.from_bytes(model[:8], "little")]
+
+
+def card_of(path, **fields):
+    examples = formats.read_public(path, Source(**samples.table("x"), **fields))
+    return begin(
+        TaskSpec(**samples.task()["spec"]), examples.schema, {"validation": examples}, None, Cache()
+    ).checkpoint.card
+
+
+def test_a_column_can_be_included_and_its_rare_values_still_stay_out(tmp_path):
+    write_people(tmp_path / "a.csv", 100, 0)
+    card = card_of(tmp_path / "a.csv", include=["who", "patient name"])
+    assert (card.data.left_out, card.vocabulary["who"], card.vocabulary["Patient Name"]) == (["DOB"], {}, {})
+
+
+def test_a_value_is_rare_by_its_patients_and_not_by_its_rows(tmp_path):
+    rows = ["1,Kuru,4321,777,ill"] * 30 + [f"{row + 2},gout,,0,{('ill', 'well')[row % 2]}" for row in range(30)]
+    (tmp_path / "a.csv").write_text("\n".join(["who,history,marker,dose,outcome", *rows]))
+    card = card_of(tmp_path / "a.csv", patient="who")
+    assert list(card.vocabulary["history"]) == ["gout"]
+    assert (card.scaling.mean[:2], card.scaling.spread[:2]) == ([0, 0], [10_000, 1000])
+
+
+def test_a_table_of_identifiers_alone_is_refused(tmp_path):
+    (tmp_path / "a.csv").write_text("name,outcome\nAnn,ill\nBob,well\n")
+    with pytest.raises(FedChainError, match="every input column identifies people: 'name'"):
+        formats.read(tmp_path / "a.csv", Source(**samples.table("a.csv")))
+
+
+@in_a_loop
+async def test_labels_that_only_a_few_patients_have_do_not_become_classes(folder):
+    write_people(folder / "test.csv", 100, 0)
+    async with running(folder, evaluation={"test": samples.table("test.csv") | {"label": "who"}}) as federation:
+        message = (await federation.until(lambda progress: progress.stuck)).message
+    assert "has fewer than 5 patients" in message
+    assert "zz" not in message
+
+
+def test_inspect_and_split_say_what_they_leave_out(tmp_path, command):
+    write_people(path := tmp_path / "a.csv", 200, 0)
+    table = [path, "--format=Table", "--label=outcome"]
+    assert json.loads(command("data", "inspect", *table, "--json")[1])["leftOut"] == ["DOB", "Patient Name"]
+    assert "'who' may identify people" in command("data", "inspect", *table)[1]
+    assert "'DOB', 'Patient Name', 'who'" in command("data", "split", *table, "--out", tmp_path / "trial")[2]
+    assert not any("zz" in each.read_text() for each in (tmp_path / "trial").rglob("*.*"))
