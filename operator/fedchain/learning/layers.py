@@ -1,23 +1,22 @@
 """One layer's gradients for each example, from its input and the gradient at its output.
 
 A linear layer's, and a convolution's once its input is cut into patches, is a sum of outer products of those two. So
-norms and the clipped sum follow without building it. Every other layer goes through Opacus.
+norms and the clipped sum follow without building it.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any, Protocol
 
 import torch
 from torch import Tensor, nn
 
-from fedchain.learning import patches
 from fedchain.learning.products import linear
 
 _MOST_ELEMENTS = 1 << 23
 # A group's terms can cancel, and leave less than float32's error in adding them. This much of their size covers it.
 _ROUNDING = 1e-3
+_RUN = 512
 
 
 class LayerGradients(Protocol):
@@ -26,14 +25,6 @@ class LayerGradients(Protocol):
 
     def sums(self, factors: Tensor | None) -> Iterator[tuple[nn.Parameter, Tensor]]:
         """Over the examples, each times its factor."""
-
-
-def is_fast(layer: nn.Module) -> bool:
-    if not all(each.requires_grad for each in layer.parameters()):
-        return False
-    if isinstance(layer, patches.Convolution) and type(layer) in (nn.Conv1d, nn.Conv2d):
-        return patches.is_plain(layer)
-    return type(layer) is nn.Linear
 
 
 @dataclass
@@ -83,6 +74,15 @@ def _squares(each: Tensor) -> Tensor:
     return squares
 
 
+def accurate_squares(each: Tensor) -> Tensor:
+    """Each row's squared norm. torch's norm of a long row falls short by more than clipping allows for."""
+    whole = each.shape[1] // _RUN * _RUN
+    if not whole:
+        return _squares(each)
+    runs: Tensor = torch.linalg.vector_norm(each[:, :whole].unflatten(1, (-1, _RUN)), dim=2)
+    return runs.square_().sum(1) + _squares(each[:, whole:])
+
+
 def _prefers_gram(rows: Tensor, gradients: Tensor) -> bool:
     (_, positions, inputs), outputs = rows.shape, gradients.shape[2]
     return positions * (inputs + outputs) < inputs * outputs
@@ -105,31 +105,26 @@ def _alike(sizes: Tensor, width: int) -> Iterator[tuple[Tensor, Tensor]]:
             yield groups, starts[groups, None] + torch.arange(size, device=sizes.device)
 
 
-class ByOpacus:
-    def __init__(self, layer: nn.Module, calls: list[tuple[Tensor, Tensor]]) -> None:
-        """Each call's input and the gradient at its output."""
-        from opacus.grad_sample import GradSampleModule, functorch
+@dataclass
+class PerExample:
+    """Gradients that have been built, with the examples along their first axis."""
 
-        sampler = GradSampleModule.GRAD_SAMPLERS.get(type(layer), functorch.ft_compute_per_sample_gradient)
-        if type(layer) not in GradSampleModule.GRAD_SAMPLERS and not hasattr(layer, "ft_compute_sample_grad"):
-            functorch.prepare_layer(layer)
-        found = [sampler(layer, [inputs], gradient) for inputs, gradient in calls]
-        self._each: dict[nn.Parameter, Tensor] = {
-            name: reduce(torch.add, (each[name].detach() for each in found)) for name in found[0] if name.requires_grad
-        }
-        self._firsts: Tensor | None = None
+    gradients: dict[nn.Parameter, Tensor]
+    _firsts: Tensor | None = None
 
     def squares(self, sizes: Tensor | None) -> Tensor:
+        self.gradients = {weight: each.reshape(len(each), -1) for weight, each in self.gradients.items()}
         if sizes is not None:
+            # What is clipped must be what was measured, so each group is summed once, here.
             owners, self._firsts = torch.repeat_interleave(sizes), sizes.cumsum(0) - sizes
-            self._each = {
-                name: each.new_zeros(len(sizes), *each.shape[1:]).index_add_(0, owners, each)
-                for name, each in self._each.items()
+            self.gradients = {
+                weight: each.new_zeros(len(sizes), each.shape[1]).index_add_(0, owners, each)
+                for weight, each in self.gradients.items()
             }
-        return torch.stack([_squares(each.reshape(len(each), -1)) for each in self._each.values()]).sum(0)
+        return torch.stack([accurate_squares(each) for each in self.gradients.values()]).sum(0)
 
     def sums(self, factors: Tensor | None) -> Iterator[tuple[nn.Parameter, Tensor]]:
         if factors is not None and self._firsts is not None:
             factors = factors[self._firsts]
-        for parameter, each in self._each.items():
-            yield parameter, each.sum(0) if factors is None else torch.tensordot(factors, each, 1)
+        for weight, each in self.gradients.items():
+            yield weight, (each.sum(0) if factors is None else factors @ each).reshape(weight.shape)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 import torch
 from torch import nn
+from torch.nn.utils.spectral_norm import SpectralNorm
 
 from fedchain import plugins
 from fedchain.aggregation.checkpoint import Card, Checkpoint
@@ -91,6 +92,12 @@ def without_batch_statistics(model: nn.Module, is_pretrained: bool) -> nn.Module
     return model
 
 
+def has_running_statistics(layer: nn.Module) -> bool:
+    """Whether training mode would have the layer update estimates in its buffers, which no checkpoint carries."""
+    kinds = (nn.modules.batchnorm._NormBase, nn.utils.parametrizations._SpectralNorm, SpectralNorm)
+    return any(isinstance(each, kinds) for each in (layer, *layer._forward_pre_hooks.values()))
+
+
 def _own(card: Card) -> nn.Module:
     name, shape, classes = card.model.name, input_shape(card), len(card.data.classes)
     model = plugins.load("models", name)(shape, classes)
@@ -117,7 +124,7 @@ def shapes_of(layers: nn.Module) -> list[tuple[str, list[int]]]:
 
 
 def checkpoint_of(card: Card, layers: nn.Module) -> Checkpoint:
-    weights = nn.utils.parameters_to_vector(trained(layers).values()).detach().float().numpy()
+    weights = torch.cat([each.flatten() for each in trained(layers).values()]).detach().float().numpy()
     return Checkpoint(card.model_copy(update={"shapes": shapes_of(layers)}), weights)
 
 

@@ -1,25 +1,52 @@
-"""Refuse a model whose gradients cannot be clipped one example at a time."""
+"""Try a model on made-up inputs and weights, so that the outcome says nothing of any record.
+
+Such a trial can be fooled, so privacy does not rest on it. It tells a model's author of a mistake.
+"""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from torch import Tensor, nn
 
 from fedchain.errors import FedChainError
-from fedchain.learning.backward import trained_layers
+from fedchain.learning.frozen import trained
+from fedchain.learning.snapshot import Snapshot
 
 
-@torch.enable_grad()
-def require_separable(model: nn.Module, example: Tensor) -> None:
-    """`example` gives only the shape: the check runs on made-up inputs, so its outcome says nothing of any record."""
+@contextmanager
+def probing(model: nn.Module, shape: tuple[int, ...], rows: int) -> Iterator[Tensor]:
+    """Give the model random weights, and yield inputs. The model and torch's random state are restored afterwards."""
+    random, weights = torch.Generator().manual_seed(0), list(trained(model).values())
+    device = weights[0].device
+    with Snapshot(model), torch.random.fork_rng([device] if device.type == "cuda" else []):
+        for each in weights:
+            each.detach().copy_(torch.randn(each.shape, generator=random) / math.prod(each.shape[1:]) ** 0.5)
+        yield torch.rand(rows, *shape, generator=random).mul_(2).sub_(1).to(device)
+
+
+@torch.no_grad()
+def require_separable(model: nn.Module, shape: tuple[int, ...]) -> None:
+    """Refuse a model whose scores for one example visibly change with the other examples in the batch."""
     for layer in model.modules():
         if isinstance(layer, nn.modules.batchnorm._BatchNorm) and layer.training:
             raise FedChainError(f"the layer {layer} mixes examples, which private training cannot allow: use GroupNorm")
-    owned = [each for layer in set(trained_layers(model)) for each in layer.parameters()]
-    if len(set(owned)) < len(owned):
-        raise FedChainError("two layers share weights, which private training does not support")
-    inputs = torch.randn(4, *example.shape, generator=torch.Generator().manual_seed(0)).to(example.device)
-    inputs.requires_grad_()
-    (reach,) = torch.autograd.grad(model(inputs.clone())[1:3].square().sum(), inputs, allow_unused=True)
-    if reach is not None and reach[[0, 3]].any():
-        raise FedChainError(
-            "the model's answer for one example depends on the others, which private training cannot allow"
-        )
+    with probing(model, shape, 10) as inputs:
+        snapshot, (one, other), kept = Snapshot(model), inputs.chunk(2), slice(1, 3)
+        other[kept] = one[kept]
+
+        def scores(batch: Tensor) -> Tensor:
+            torch.manual_seed(0)
+            with snapshot:
+                found: Tensor = model(batch.clone())[kept].clone()
+            return found
+
+        first, second = scores(one), scores(other)
+        if torch.allclose(first, second, rtol=1e-4, atol=1e-6, equal_nan=True):
+            return
+        # A difference that does not repeat is chance: another thread may have drawn from the same generator.
+        if torch.equal(first, scores(one)) and torch.equal(second, scores(other)):
+            raise FedChainError(
+                "the model's answer for one example depends on the others, which private training cannot allow"
+            )

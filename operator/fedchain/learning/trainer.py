@@ -15,10 +15,11 @@ from fedchain.aggregation.strategies.base import Pace, Strategy
 from fedchain.api.privacy import Privacy
 from fedchain.data.examples import Examples
 from fedchain.data.schema import NO_CLASS
+from fedchain.learning.catalogue import family_of
 from fedchain.learning.clipping import Gradients
 from fedchain.learning.frozen import NOTHING, Frozen
 from fedchain.learning.hardware import device
-from fedchain.learning.models import BatchNorm
+from fedchain.learning.models import has_running_statistics
 from fedchain.learning.network import Features, Network
 from fedchain.learning.noise import Noise
 from fedchain.learning.recipe import Recipe
@@ -112,9 +113,9 @@ class Sampling:
 
 @contextmanager
 def _learning(layers: nn.Module) -> Iterator[None]:
-    """Dropout is on, and BatchNorm keeps its statistics."""
+    """Dropout is on, and layers with running statistics keep those that prediction uses."""
     for each in layers.modules():
-        each.training = not isinstance(each, BatchNorm)
+        each.training = not has_running_statistics(each)
     try:
         yield
     finally:
@@ -123,15 +124,18 @@ def _learning(layers: nn.Module) -> Iterator[None]:
 
 class Trainer:
     def __init__(self, card: Card, prepared: Prepared, sampling: Sampling, recipe: Recipe) -> None:
-        self.network = Network(card, prepared.frozen)
+        self.network = network = Network(card, prepared.frozen)
         self._features, self._labels = prepared.features, prepared.labels
         self._batch, self.steps = (
             torch.zeros(1, *prepared.features.shape[1:], device=device()),
             recipe.steps_for(len(sampling.groups)),
         )
-        with _learning(self.network.layers):
-            require_separable(self.network.layers, self._batch[0])
-        self._gradients, self._sampling, self._recipe = Gradients(self.network.layers), sampling, recipe
+        self._sampling, self._recipe = sampling, recipe
+        self._may_draw = family_of(card.model) in ("own", "backbone")
+        with _learning(network.layers):
+            self._gradients = Gradients(network.layers, network.shape, network.rows_at_once)
+            if not self._gradients.is_chain:
+                require_separable(network.layers, network.shape)
 
     def _bound(self, noise_multiplier: float | None) -> float:
         return self._recipe.clip_under((noise_multiplier or 0) / self._sampling.expected_batch)
@@ -171,7 +175,7 @@ class Trainer:
     ) -> tuple[Array, Array | None]:
         """The update, and what the strategy would have the hospital remember."""
         correction = strategy.correction(checkpoint, memory, pace)
-        if not self._gradients.is_chain:
+        if self._may_draw:
             # For dropout.
             torch.manual_seed(random.integers(1 << 32))
         with _learning(self.network.layers):
@@ -180,7 +184,8 @@ class Trainer:
 
     def _gather(self, rows: Array, sizes: Array | None) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor | None]:
         # oneDNN compiles a kernel for each new shape, so batches are filled up with rows that teach nothing.
-        filler = -len(rows) % _ROUND_TO if len(rows) > 2 * _ROUND_TO else 0
+        # Only in a chain are they sure to leave the other rows alone.
+        filler = -len(rows) % _ROUND_TO if len(rows) > 2 * _ROUND_TO and self._gradients.is_chain else 0
         filled = np.concatenate([rows, rows[:filler]])
         batch = torch.from_numpy(filled).to(device())
         labels = self._labels.index_select(0, batch)

@@ -43,7 +43,7 @@ class _Attacker:
     def __init__(self, network: Network, label: int, public: Array) -> None:
         self._network, self._gradients, self._label = (
             network,
-            Gradients(network.layers),
+            Gradients(network.layers, network.shape, network.rows_at_once),
             torch.tensor([label], device=network.device),
         )
         self.mean, self.spread = public.mean(0), np.where(public.std(0) > 0, public.std(0), 1)

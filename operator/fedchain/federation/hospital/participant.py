@@ -181,7 +181,7 @@ class Participant:
             rows, sizes = self._groups.rows(np.flatnonzero(self._draws < share))
             matrix = noised_confusion(
                 self._examples.labels[rows],
-                network.probabilities(selected(self._examples.inputs, rows)).argmax(1),
+                network.probabilities_by_group(selected(self._examples.inputs, rows), sizes).argmax(1),
                 len(checkpoint.card.data.classes),
                 sizes,
                 self._account.spending.score_noise,
