@@ -10,7 +10,7 @@ from torch import nn
 
 from fedchain.data.schema import NO_CLASS
 from fedchain.errors import FedChainError
-from fedchain.learning import clipping, layers, per_group
+from fedchain.learning import layers, vmapped
 from fedchain.learning.chain import chain_of
 from fedchain.learning.clipping import Gradients
 from fedchain.learning.soundness import require_separable
@@ -92,8 +92,8 @@ def check_against_autograd(name, sizes, single, bound, seed, cramped):
     with pytest.MonkeyPatch.context() as patch:
         if cramped:
             patch.setattr(layers, "_MOST_ELEMENTS", 100)
-            patch.setattr(clipping, "_MOST_ELEMENTS", 300)
-            patch.setattr(per_group, "_MOST_VMAP_ROWS", 2)
+            patch.setattr(vmapped, "_MOST_ELEMENTS", 300)
+            patch.setattr(vmapped, "_PASS_ROWS", 2)
         # Spectral normalisation takes one more step of its power iteration for each slice.
         rows_at_once = 4 if cramped and name != "spectral_norm" else 300
         actual = fast_sum(model, inputs, labels, None if single else sizes, bound, rows_at_once)
@@ -138,7 +138,7 @@ def test_each_example_gets_its_own_dropout_and_the_mean_gradient_matches_autogra
     [("tied weights", True), ("transformer with dropout", True), ("control flow", False), ("aliased weight", False)],
 )
 def test_vmap_is_used_where_it_is_right(name, is_used):
-    assert bool(per_group.vmap_limit(batch(name, 0)[0], SHAPE)) == is_used
+    assert bool(vmapped.Vmapped.of(batch(name, 0)[0], SHAPE, 300)) == is_used
 
 
 def test_a_large_patient_goes_through_the_model_in_slices():

@@ -1,21 +1,48 @@
 """The sum of a batch's gradients, each group's clipped whole."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 from functools import cached_property, partial, reduce
 
 import torch
 from torch import Tensor, nn
 
+from fedchain.learning.autograd import by_autograd
 from fedchain.learning.backward import by_hand
 from fedchain.learning.chain import chain_of
 from fedchain.learning.frozen import trained
 from fedchain.learning.layers import LayerGradients, accurate_squares
-from fedchain.learning.per_group import by_autograd, by_vmap, vmap_limit
 from fedchain.learning.snapshot import Snapshot
+from fedchain.learning.soundness import require_trainable
+from fedchain.learning.vmapped import Vmapped
 
-_Backward = Callable[[Tensor, Tensor], list[LayerGradients]]
-# Of the gradients that one call of vmap writes.
-_MOST_ELEMENTS = 1 << 22
+_Backward = Callable[[Tensor, Tensor], list[LayerGradients] | None]
+"""None if the model failed on some row."""
+
+
+@dataclass
+class _Batch:
+    """Groups are runs of examples with these sizes, or single examples when there are none."""
+
+    inputs: Tensor
+    labels: Tensor
+    sizes: Tensor | None
+
+    def counts(self) -> Tensor:
+        return torch.ones_like(self.labels) if self.sizes is None else self.sizes
+
+    def only(self, groups: Tensor) -> "_Batch":
+        rows = groups.repeat_interleave(self.counts())
+        return _Batch(self.inputs[rows], self.labels[rows], None if self.sizes is None else self.sizes[groups])
+
+    def runs(self, rows: int) -> Iterator["_Batch"]:
+        """Of whole groups, with about so many rows each."""
+        counts = self.counts()
+        lengths = ((counts.cumsum(0) - 1) // rows).unique_consecutive(return_counts=True)[1]
+        end = 0
+        for run in torch.split(counts, lengths.tolist()):
+            span = slice(end, end := end + int(run.sum()))
+            yield _Batch(self.inputs[span], self.labels[span], None if self.sizes is None else run)
 
 
 def _factors(squares: Tensor, bound: float) -> Tensor:
@@ -29,7 +56,9 @@ class Gradients:
     def __init__(self, model: nn.Module, shape: tuple[int, ...], rows_at_once: int) -> None:
         self._model, self._chain, self._rows_at_once = model, chain_of(model, shape), rows_at_once
         self.is_chain = bool(self._chain)
-        self._vmap_limit = 0 if self._chain else min(rows_at_once, vmap_limit(model, shape))
+        if not self._chain:
+            require_trainable(model, shape)
+        self._vmapped = None if self._chain else Vmapped.of(model, shape, rows_at_once)
         self._weights = list(trained(model).values())
         self.total = self._weights[0].new_zeros(sum(each.numel() for each in self._weights))
         """Flat, in the order of the model's trained parameters."""
@@ -55,43 +84,35 @@ class Gradients:
 
         A group adds nothing if its gradient overflows or the model fails on it: either would show through any noise.
         """
+        batch = _Batch(inputs, labels, sizes)
         if self._chain:
-            self._add_together(partial(by_hand, self._chain), inputs, labels, sizes, bound)
+            self._add_together(partial(by_hand, self._chain), batch, bound)
             return
-        snapshot, sizes = Snapshot(self._model), torch.ones_like(labels) if sizes is None else sizes
+        snapshot = Snapshot(self._model)
         # A group's way follows from the model and its own size, never from the other groups.
-        is_small = sizes <= self._vmap_limit
-        rows = is_small.repeat_interleave(sizes)
-        if is_small.any():
-            self._add_small(snapshot, inputs[rows], labels[rows], sizes[is_small], bound)
-        for end, size in zip(sizes.cumsum(0)[~is_small].tolist(), sizes[~is_small].tolist(), strict=True):
-            gradient = snapshot.attempt(self._of_one_group, inputs[end - size : end], labels[end - size : end])
+        if self._vmapped and (is_small := batch.counts() <= self._vmapped.largest_group).any():
+            for run in batch.only(is_small).runs(self._vmapped.rows_at_once):
+                self._add_together(partial(snapshot.attempt, self._vmapped), run, bound)
+            batch = batch.only(~is_small)
+        for group in batch.runs(1):
+            gradient = snapshot.attempt(self._of_one_group, group.inputs, group.labels)
             if gradient is not None and (squares := accurate_squares(gradient[None])).item() < torch.inf:
                 self.total.add_(gradient, alpha=_factors(squares, bound).item())
 
-    def _add_together(
-        self, backward: _Backward, inputs: Tensor, labels: Tensor, sizes: Tensor | None, bound: float
-    ) -> None:
-        layers = backward(inputs, labels)
-        squares = reduce(torch.add, [layer.squares(sizes) for layer in layers])
+    def _add_together(self, backward: _Backward, batch: _Batch, bound: float) -> None:
+        if not (layers := backward(batch.inputs, batch.labels)):
+            if (count := len(batch.counts())) > 1:
+                is_early = torch.arange(count, device=batch.labels.device) < count // 2
+                self._add_together(backward, batch.only(is_early), bound)
+                self._add_together(backward, batch.only(~is_early), bound)
+            return
+        squares = reduce(torch.add, [layer.squares(batch.sizes, self._rows_at_once) for layer in layers])
         if not squares.max().item() < torch.inf:
-            finite = squares.isfinite()
-            kept = finite if sizes is None else finite.repeat_interleave(sizes)
-            if kept.any():
-                self._add_together(
-                    backward, inputs[kept], labels[kept], None if sizes is None else sizes[finite], bound
-                )
+            if (is_finite := squares.isfinite()).any():
+                self._add_together(backward, batch.only(is_finite), bound)
             return
         factors = _factors(squares, bound)
-        self._add(layers, factors if sizes is None else factors.repeat_interleave(sizes))
-
-    def _add_small(self, snapshot: Snapshot, inputs: Tensor, labels: Tensor, sizes: Tensor, bound: float) -> None:
-        """By vmap, in runs of whole groups whose gradients fit in memory."""
-        most_rows = max(1, min(self._rows_at_once, _MOST_ELEMENTS // len(self.total)))
-        runs = sizes.split(((sizes.cumsum(0) - 1) // most_rows).unique_consecutive(return_counts=True)[1].tolist())
-        backward, rows = partial(by_vmap, self._model, snapshot), [int(each.sum()) for each in runs]
-        for run, its_inputs, its_labels in zip(runs, inputs.split(rows), labels.split(rows), strict=True):
-            self._add_together(backward, its_inputs, its_labels, run if len(run) < len(its_labels) else None, bound)
+        self._add(layers, factors if batch.sizes is None else factors.repeat_interleave(batch.sizes))
 
     @cached_property
     def _scratch(self) -> tuple[Tensor, list[Tensor]]:

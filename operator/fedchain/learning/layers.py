@@ -20,8 +20,11 @@ _RUN = 512
 
 
 class LayerGradients(Protocol):
-    def squares(self, sizes: Tensor | None) -> Tensor:
-        """Each group's squared norm. Groups are runs of examples with these sizes, or else single examples."""
+    def squares(self, sizes: Tensor | None, rows_at_once: int) -> Tensor:
+        """Each group's squared norm. Groups are runs of examples with these sizes, or else single examples.
+
+        The method goes by `rows_at_once`, about the most that a batch has: its real size depends on other groups.
+        """
 
     def sums(self, factors: Tensor | None) -> Iterator[tuple[nn.Parameter, Tensor]]:
         """Over the examples, each times its factor."""
@@ -36,13 +39,13 @@ class OuterProducts:
     """The same, by output."""
     _each: tuple[Tensor, Tensor] | None = None
 
-    def squares(self, sizes: Tensor | None) -> Tensor:
+    def squares(self, sizes: Tensor | None, rows_at_once: int) -> Tensor:
         has_bias = self.layer.bias is not None
         if sizes is None and self.rows.ndim == 2:
             of_gradients = self.gradients.square().sum(1)
             return _squares(self.rows).add_(has_bias).mul_(of_gradients)
         rows, gradients = (each.reshape(len(each), -1, each.shape[-1]) for each in (self.rows, self.gradients))
-        if sizes is None and len(rows) * self.layer.weight.numel() <= _MOST_ELEMENTS:
+        if sizes is None and rows_at_once * self.layer.weight.numel() <= _MOST_ELEMENTS:
             # Built once, they give both the norms and the sum.
             self._each = (gradients.mT @ rows).flatten(1), gradients.sum(1)
             return _squares(self._each[0]) + (_squares(self._each[1]) if has_bias else 0)
@@ -112,7 +115,7 @@ class PerExample:
     gradients: dict[nn.Parameter, Tensor]
     _firsts: Tensor | None = None
 
-    def squares(self, sizes: Tensor | None) -> Tensor:
+    def squares(self, sizes: Tensor | None, rows_at_once: int) -> Tensor:
         self.gradients = {weight: each.reshape(len(each), -1) for weight, each in self.gradients.items()}
         if sizes is not None:
             # What is clipped must be what was measured, so each group is summed once, here.

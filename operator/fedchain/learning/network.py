@@ -21,7 +21,7 @@ from fedchain.learning.chain import chain_of
 from fedchain.learning.features import feature_map
 from fedchain.learning.frozen import NOTHING, Frozen, trained
 from fedchain.learning.hardware import device
-from fedchain.learning.per_group import scores_of
+from fedchain.learning.autograd import scores_of
 from fedchain.learning.scores import confusion
 from fedchain.learning.snapshot import Snapshot
 from fedchain.processors import CORES

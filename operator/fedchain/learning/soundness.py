@@ -11,19 +11,30 @@ import torch
 from torch import Tensor, nn
 
 from fedchain.errors import FedChainError
+from fedchain.learning.autograd import by_autograd
 from fedchain.learning.frozen import trained
 from fedchain.learning.snapshot import Snapshot
 
 
 @contextmanager
-def probing(model: nn.Module, shape: tuple[int, ...], rows: int) -> Iterator[Tensor]:
-    """Give the model random weights, and yield inputs. The model and torch's random state are restored afterwards."""
+def probing(model: nn.Module, shape: tuple[int, ...], rows: int) -> Iterator[tuple[Tensor, Tensor]]:
+    """Give the model random weights, and yield inputs and labels. It and torch's random state are then restored."""
     random, weights = torch.Generator().manual_seed(0), list(trained(model).values())
     device = weights[0].device
     with Snapshot(model), torch.random.fork_rng([device] if device.type == "cuda" else []):
         for each in weights:
             each.detach().copy_(torch.randn(each.shape, generator=random) / math.prod(each.shape[1:]) ** 0.5)
-        yield torch.rand(rows, *shape, generator=random).mul_(2).sub_(1).to(device)
+        inputs = torch.rand(rows, *shape, generator=random).mul_(2).sub_(1)
+        yield inputs.to(device), torch.zeros(rows, dtype=torch.int64, device=device)
+
+
+def require_trainable(model: nn.Module, shape: tuple[int, ...]) -> None:
+    """Errors on private rows are never shown, so one that every patient would cause must be found here."""
+    with probing(model, shape, 1) as example:
+        try:
+            by_autograd(model, list(trained(model).values()), *example)
+        except Exception as error:
+            raise FedChainError(f"the model cannot train on a batch of one made-up example: {error}") from error
 
 
 @torch.no_grad()
@@ -32,7 +43,7 @@ def require_separable(model: nn.Module, shape: tuple[int, ...]) -> None:
     for layer in model.modules():
         if isinstance(layer, nn.modules.batchnorm._BatchNorm) and layer.training:
             raise FedChainError(f"the layer {layer} mixes examples, which private training cannot allow: use GroupNorm")
-    with probing(model, shape, 10) as inputs:
+    with probing(model, shape, 10) as (inputs, _):
         snapshot, (one, other), kept = Snapshot(model), inputs.chunk(2), slice(1, 3)
         other[kept] = one[kept]
 
