@@ -111,6 +111,13 @@ _BODIES = {
     "reflect padding": lambda: [pairs(), nn.Conv1d(3, 4, 3, padding=1, padding_mode="reflect")],
     "circular padding": lambda: [pairs(), nn.Conv1d(3, 4, 3, padding=1, padding_mode="circular")],
     "grouped and dilated": lambda: [nn.Unflatten(1, (2, 3)), nn.Conv1d(2, 4, 2, groups=2, dilation=2)],
+    "functional convolution": lambda: [
+        Custom(
+            lambda m, x: F.conv2d(x.view(-1, 1, 1, 3), m.kernel, stride=2, padding=[1]).view(len(x), -1),
+            kernel=weight(2, 1, 2, 2),
+        )
+    ],
+    "linear on a constant": lambda: [Custom(lambda m, x: x * m.table(torch.ones(2)), table=nn.Linear(2, 6))],
     "padding_idx": lambda: [Custom(codes), nn.Embedding(5, 3, padding_idx=0)],
     "sparse embedding": lambda: [Custom(codes), nn.Embedding(5, 3, sparse=True)],
     "max_norm": lambda: [Custom(codes), nn.Embedding(5, 3, max_norm=0.5)],

@@ -13,7 +13,7 @@ from fedchain.errors import FedChainError
 from fedchain.learning import layers, vmapped
 from fedchain.learning.chain import chain_of
 from fedchain.learning.clipping import Gradients
-from fedchain.learning.soundness import require_separable
+from fedchain.learning.soundness import require_separable, require_trainable
 from tests.own_models import LEAKY, SHAPE, UNPROVED, WITH_DROPOUT, Custom, centred, headed
 
 CHAINS = {
@@ -135,10 +135,19 @@ def test_each_example_gets_its_own_dropout_and_the_mean_gradient_matches_autogra
 
 @pytest.mark.parametrize(
     ("name", "is_used"),
-    [("tied weights", True), ("transformer with dropout", True), ("control flow", False), ("aliased weight", False)],
+    [
+        ("tied weights", True),
+        ("GRU", True),
+        ("2D", True),
+        ("a child's weight", True),
+        ("transformer with dropout", True),
+        ("control flow", False),
+        ("aliased weight", False),
+    ],
 )
 def test_vmap_is_used_where_it_is_right(name, is_used):
-    assert bool(vmapped.Vmapped.of(batch(name, 0)[0], SHAPE, 300)) == is_used
+    model, inputs, _ = batch(name, 0)
+    assert bool(vmapped.Vmapped.of(model, inputs.shape[1:], 300)) == is_used
 
 
 def test_a_large_patient_goes_through_the_model_in_slices():
@@ -203,6 +212,7 @@ def test_a_model_that_passes_the_check_still_cannot_pass_one_patient_on_to_other
         ([4], [nn.Conv1d(2, 2, 1)]),
         ([4, 4], [nn.Conv2d(2, 2, 1), nn.Flatten()]),
         ([4], [nn.LayerNorm([2, 4])]),
+        ([4], [nn.AdaptiveAvgPool2d(1)]),
         ([4], [nn.Linear(4, 4), nn.Softmax(0)]),
     ],
 )
@@ -242,7 +252,7 @@ def test_a_model_that_visibly_mixes_is_refused_though_its_weights_are_zero(model
 
 def test_a_model_that_fails_on_one_example_is_refused_before_any_record_is_read():
     with pytest.raises(FedChainError, match="cannot train on a batch of one"):
-        Gradients(then(lambda inputs: inputs.squeeze().softmax(1)), (2,), 300)
+        require_trainable(then(lambda inputs: inputs.squeeze().softmax(1)), (2,))
 
 
 @pytest.mark.parametrize("name", ["transformer with dropout", "InstanceNorm", "spectral_norm", "max_norm", "buffer"])
@@ -250,6 +260,7 @@ def test_the_checks_leave_the_model_and_the_random_state_as_they_were(name):
     model, _, _ = batch(name, 0)
     state, random = {key: each.clone() for key, each in model.state_dict().items()}, torch.get_rng_state()
     require_separable(model, SHAPE)
+    require_trainable(model, SHAPE)
     Gradients(model, SHAPE, 300)
     torch.testing.assert_close(dict(model.state_dict()), state, rtol=0, atol=0)
     assert torch.equal(torch.get_rng_state(), random)

@@ -15,10 +15,8 @@ Chain = list[nn.Module]
 NORMS = (nn.GroupNorm, nn.LayerNorm)
 _ACTIVATIONS = (nn.ReLU, nn.Tanh, nn.Sigmoid, nn.GELU, nn.SiLU, nn.ELU, nn.LeakyReLU, nn.Softplus, nn.Identity)
 _DROPOUTS = (nn.Dropout, nn.Dropout1d, nn.Dropout2d)
-_POOLS = (
-    *(nn.MaxPool1d, nn.AvgPool1d, nn.AdaptiveMaxPool1d, nn.AdaptiveAvgPool1d),
-    *(nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveMaxPool2d, nn.AdaptiveAvgPool2d),
-)
+_POOLS_1D = (nn.MaxPool1d, nn.AvgPool1d, nn.AdaptiveMaxPool1d, nn.AdaptiveAvgPool1d)
+_POOLS_2D = (nn.MaxPool2d, nn.AvgPool2d, nn.AdaptiveMaxPool2d, nn.AdaptiveAvgPool2d)
 _HOOKS = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
 
 
@@ -52,8 +50,10 @@ def _rank_after(layer: Any, rank: int) -> int | None:
         is_known = rank == len(layer.kernel_size) + 2 and (patches.is_plain(layer) or not layer.weight.requires_grad)
     elif kind is nn.LayerNorm:
         is_known = len(layer.normalized_shape) < rank
+    elif kind in _POOLS_2D:
+        is_known = rank > 2
     else:
-        is_known = kind in (nn.Linear, nn.GroupNorm, *_ACTIVATIONS, *_DROPOUTS, *_POOLS)
+        is_known = kind in (nn.Linear, nn.GroupNorm, *_ACTIVATIONS, *_DROPOUTS, *_POOLS_1D)
     return rank if is_known else None
 
 

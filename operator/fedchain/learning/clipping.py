@@ -13,7 +13,6 @@ from fedchain.learning.chain import chain_of
 from fedchain.learning.frozen import trained
 from fedchain.learning.layers import LayerGradients, accurate_squares
 from fedchain.learning.snapshot import Snapshot
-from fedchain.learning.soundness import require_trainable
 from fedchain.learning.vmapped import Vmapped
 
 _Backward = Callable[[Tensor, Tensor], list[LayerGradients] | None]
@@ -38,7 +37,7 @@ class _Batch:
     def runs(self, rows: int) -> Iterator["_Batch"]:
         """Of whole groups, with about so many rows each."""
         counts = self.counts()
-        lengths = ((counts.cumsum(0) - 1) // rows).unique_consecutive(return_counts=True)[1]
+        lengths = torch.unique_consecutive((counts.cumsum(0) - 1) // rows, return_counts=True)[1]
         end = 0
         for run in torch.split(counts, lengths.tolist()):
             span = slice(end, end := end + int(run.sum()))
@@ -56,8 +55,6 @@ class Gradients:
     def __init__(self, model: nn.Module, shape: tuple[int, ...], rows_at_once: int) -> None:
         self._model, self._chain, self._rows_at_once = model, chain_of(model, shape), rows_at_once
         self.is_chain = bool(self._chain)
-        if not self._chain:
-            require_trainable(model, shape)
         self._vmapped = None if self._chain else Vmapped.of(model, shape, rows_at_once)
         self._weights = list(trained(model).values())
         self.total = self._weights[0].new_zeros(sum(each.numel() for each in self._weights))

@@ -16,7 +16,8 @@ from fedchain.learning.products import linear
 _MOST_ELEMENTS = 1 << 23
 # A group's terms can cancel, and leave less than float32's error in adding them. This much of their size covers it.
 _ROUNDING = 1e-3
-_RUN = 512
+# Up to this length torch's norm is within the margin that clipping leaves. A longer row is measured in runs.
+_LONGEST, _RUN = 10_000, 512
 
 
 class LayerGradients(Protocol):
@@ -48,7 +49,7 @@ class OuterProducts:
         if sizes is None and rows_at_once * self.layer.weight.numel() <= _MOST_ELEMENTS:
             # Built once, they give both the norms and the sum.
             self._each = (gradients.mT @ rows).flatten(1), gradients.sum(1)
-            return _squares(self._each[0]) + (_squares(self._each[1]) if has_bias else 0)
+            return accurate_squares(self._each[0]) + (_squares(self._each[1]) if has_bias else 0)
         sizes = torch.ones(len(rows), dtype=torch.int64, device=rows.device) if sizes is None else sizes
         squares = rows.new_empty(len(sizes))
         for groups, members in _alike(sizes, self.layer.weight.numel()):
@@ -78,11 +79,11 @@ def _squares(each: Tensor) -> Tensor:
 
 
 def accurate_squares(each: Tensor) -> Tensor:
-    """Each row's squared norm. torch's norm of a long row falls short by more than clipping allows for."""
-    whole = each.shape[1] // _RUN * _RUN
-    if not whole:
+    """Each row's squared norm, however long the rows are."""
+    if each.shape[1] <= _LONGEST:
         return _squares(each)
-    runs: Tensor = torch.linalg.vector_norm(each[:, :whole].unflatten(1, (-1, _RUN)), dim=2)
+    whole = each.shape[1] // _RUN * _RUN
+    runs: Tensor = torch.linalg.vector_norm(each[:, :whole].reshape(len(each), -1, _RUN), dim=2)
     return runs.square_().sum(1) + _squares(each[:, whole:])
 
 

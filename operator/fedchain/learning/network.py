@@ -14,6 +14,7 @@ from fedchain.data.examples import Examples
 from fedchain.data.rows import Lazy, Rows, spans
 from fedchain.errors import FedChainError
 from fedchain.learning import models
+from fedchain.learning.autograd import scores_of
 from fedchain.learning.backbones import Embedder
 from fedchain.learning.backward import forward
 from fedchain.learning.catalogue import family_of
@@ -21,7 +22,6 @@ from fedchain.learning.chain import chain_of
 from fedchain.learning.features import feature_map
 from fedchain.learning.frozen import NOTHING, Frozen, trained
 from fedchain.learning.hardware import device
-from fedchain.learning.autograd import scores_of
 from fedchain.learning.scores import confusion
 from fedchain.learning.snapshot import Snapshot
 from fedchain.processors import CORES

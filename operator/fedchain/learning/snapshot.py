@@ -1,6 +1,6 @@
 """Undo what a forward pass leaves in a model, so that nothing of one patient reaches the next one's pass."""
 
-from collections import deque
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
 from typing import Any, Self, TypeVar
 
@@ -8,6 +8,8 @@ import torch
 from torch import Tensor, nn
 
 _Result = TypeVar("_Result")
+# Exact types, as a subclass may refuse to be changed.
+_MUTABLE = (dict, OrderedDict, defaultdict, list, set, deque)
 
 
 class Snapshot:
@@ -19,7 +21,8 @@ class Snapshot:
     def __init__(self, model: nn.Module) -> None:
         self._tensors: list[tuple[Tensor, Tensor]] = []
         self._containers: list[tuple[Any, Any]] = []
-        self._visit(model, set())
+        # TorchScript keeps its tensors out of the module's attributes.
+        self._visit((model, *model.parameters(), *model.buffers()), set())
         # Whole storages are copied back every time: a write through `.data` does not show in a version counter.
         storages = {each.untyped_storage().data_ptr(): each for each, _ in self._tensors}
         self._memory = [
@@ -37,7 +40,7 @@ class Snapshot:
         elif isinstance(value, Tensor) and value.layout == torch.strided:
             self._tensors.append((value, value.detach()))
         elif isinstance(value, dict | list | set | deque | tuple):
-            if not isinstance(value, tuple):
+            if isinstance(value, _MUTABLE) and type(value) in _MUTABLE:
                 self._containers.append((value, value.copy()))
             for each in value.values() if isinstance(value, dict) else value:
                 self._visit(each, seen)

@@ -25,7 +25,7 @@ def probing(model: nn.Module, shape: tuple[int, ...], rows: int) -> Iterator[tup
         for each in weights:
             each.detach().copy_(torch.randn(each.shape, generator=random) / math.prod(each.shape[1:]) ** 0.5)
         inputs = torch.rand(rows, *shape, generator=random).mul_(2).sub_(1)
-        yield inputs.to(device), torch.zeros(rows, dtype=torch.int64, device=device)
+        yield inputs.to(device), torch.arange(rows, device=device) % 2
 
 
 def require_trainable(model: nn.Module, shape: tuple[int, ...]) -> None:

@@ -13,9 +13,9 @@ from torch import Tensor, nn
 from torch.overrides import TorchFunctionMode
 
 from fedchain.learning import patches
+from fedchain.learning.autograd import scores_of
 from fedchain.learning.frozen import trained
 from fedchain.learning.layers import OuterProducts
-from fedchain.learning.autograd import scores_of
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,8 @@ class Call:
         count = len(inputs)
         if self.kernel_size:
             inputs, gradients = patches.cut(self, inputs.flatten(0, 1)), gradients.movedim(2, -1)
-        return OuterProducts(
-            self, *(each.reshape(count, -1, each.shape[-1]).squeeze(1) for each in (inputs, gradients))
-        )
+        rows, gradients = (each.reshape(count, -1, each.shape[-1]).squeeze(1) for each in (inputs, gradients))
+        return OuterProducts(self, rows, gradients)
 
 
 def _geometry(

@@ -23,7 +23,7 @@ from fedchain.learning.models import has_running_statistics
 from fedchain.learning.network import Features, Network
 from fedchain.learning.noise import Noise
 from fedchain.learning.recipe import Recipe
-from fedchain.learning.soundness import require_separable
+from fedchain.learning.soundness import require_separable, require_trainable
 from fedchain.tensors import Array
 
 _ROUND_TO = 32
@@ -131,11 +131,12 @@ class Trainer:
             recipe.steps_for(len(sampling.groups)),
         )
         self._sampling, self._recipe = sampling, recipe
-        self._may_draw = family_of(card.model) in ("own", "backbone")
+        self._is_custom = family_of(card.model) in ("own", "backbone")
         with _learning(network.layers):
-            self._gradients = Gradients(network.layers, network.shape, network.rows_at_once)
-            if not self._gradients.is_chain:
+            if self._is_custom:
+                require_trainable(network.layers, network.shape)
                 require_separable(network.layers, network.shape)
+            self._gradients = Gradients(network.layers, network.shape, network.rows_at_once)
 
     def _bound(self, noise_multiplier: float | None) -> float:
         return self._recipe.clip_under((noise_multiplier or 0) / self._sampling.expected_batch)
@@ -175,7 +176,7 @@ class Trainer:
     ) -> tuple[Array, Array | None]:
         """The update, and what the strategy would have the hospital remember."""
         correction = strategy.correction(checkpoint, memory, pace)
-        if self._may_draw:
+        if self._is_custom:
             # For dropout.
             torch.manual_seed(random.integers(1 << 32))
         with _learning(self.network.layers):
