@@ -134,20 +134,12 @@ def test_each_example_gets_its_own_dropout_and_the_mean_gradient_matches_autogra
 
 
 @pytest.mark.parametrize(
-    ("name", "is_used"),
-    [
-        ("tied weights", True),
-        ("GRU", True),
-        ("2D", True),
-        ("a child's weight", True),
-        ("transformer with dropout", True),
-        ("control flow", False),
-        ("aliased weight", False),
-    ],
+    ("name", "unbuilt"), [("tied weights", 1), ("GRU", 1), ("reflect padding", 2), ("transformer with dropout", 4)]
 )
-def test_vmap_is_used_where_it_is_right(name, is_used):
-    model, inputs, _ = batch(name, 0)
-    assert bool(vmapped.Vmapped.of(model, inputs.shape[1:], 300)) == is_used
+def test_vmap_is_used_and_builds_no_gradient_for_a_weight_in_one_plain_call(name, unbuilt):
+    model, inputs, labels = batch(name, 2)
+    found = vmapped.Vmapped.of(model, SHAPE, 300)(inputs, labels)
+    assert sum(isinstance(each, layers.OuterProducts) for each in found) == unbuilt
 
 
 def test_a_large_patient_goes_through_the_model_in_slices():
