@@ -183,6 +183,13 @@ def test_a_gradient_of_millions_of_values_is_clipped_to_the_bound():
     assert 0.999 < total.double().norm() <= 1
 
 
+@pytest.mark.parametrize("shade", [0.1, 0.3, 0.7, 0.9])
+def test_a_row_as_long_as_a_picture_is_clipped_to_the_bound(shade):
+    model = nn.Sequential(nn.Linear(150_528, 2))
+    nn.init.zeros_(model[0].weight)
+    assert 0.999 < fast_sum(model, torch.full((1, 150_528), shade), torch.tensor([0]), None, 1).double().norm() <= 1
+
+
 @pytest.mark.parametrize("name", LEAKY)
 @pytest.mark.parametrize("sizes", [None, [2, 1, 20, 3, 20]], ids=["examples", "patients"])
 def test_a_model_that_passes_the_check_still_cannot_pass_one_patient_on_to_others(name, sizes):

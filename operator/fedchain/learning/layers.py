@@ -44,7 +44,7 @@ class OuterProducts:
         has_bias = self.layer.bias is not None
         if sizes is None and self.rows.ndim == 2:
             of_gradients = self.gradients.square().sum(1)
-            return _squares(self.rows).add_(has_bias).mul_(of_gradients)
+            return accurate_squares(self.rows).add_(has_bias).mul_(of_gradients)
         rows, gradients = (each.reshape(len(each), -1, each.shape[-1]) for each in (self.rows, self.gradients))
         if sizes is None and rows_at_once * self.layer.weight.numel() <= _MOST_ELEMENTS:
             # Built once, they give both the norms and the sum.

@@ -40,7 +40,7 @@ class Peers:
         raise FedChainError("the hub offers a key for the task that no member has signed")
 
     def require_openable(self, offer: Offer, opening: Opening) -> None:
-        """The receipts show that so many members sent an update. They cannot show that the total is the sum of those."""
+        """The receipts show that so many members sent an update, and not that the total is the sum of those."""
         wanted, senders = (offer.task, opening.assignment.number, opening.assignment.checkpoint), set[str]()
         for signed in opening.receipts:
             receipt, peer = signed.receipt, self._peers.get(signed.receipt.hospital)
