@@ -101,3 +101,11 @@ async def test_a_task_that_release_0_1_finished_is_found(runs):
     async with open_records(runs / "plain/records", runs / "plain/records") as records:
         assert await sameness.finished_run(records.ledger, "plain", applied)
         assert not await sameness.finished_run(records.ledger, "other", applied)
+
+
+def test_labels_with_dots_are_compared_as_they_are():
+    def selecting(region):
+        return spec(hospitalSelector={"matchLabels": {"app": "x", "app.kubernetes.io/region": region}})
+
+    assert sameness.spec_changes(recorded(selecting("north"), 2), selecting("north")) == []
+    assert sameness.spec_changes(recorded(selecting("north"), 2), selecting("south"))

@@ -1,5 +1,6 @@
 """What hospitals refuse of a hub that does not follow the protocol, and what the publisher's key opens."""
 
+import asyncio
 from contextlib import closing
 
 import pytest
@@ -11,13 +12,16 @@ from fedchain.audit.verify import Audit
 from fedchain.blob import Blob
 from fedchain.errors import FedChainError, Withdrawal
 from fedchain.federation import messages as m
-from fedchain.federation.coordinator import views
+from fedchain.federation.coordinator import rounds, views
+from fedchain.federation.hospital.duties import Duties
 from fedchain.federation.hospital.keys import Keyring
 from fedchain.federation.hospital.participant import Participant
 from fedchain.federation.hospital.peers import Peers
 from fedchain.identity.credentials import load_key, new_key
 from fedchain.identity.envelope import Opener
+from fedchain.store.cid import cid_of
 from fedchain.store.folder import FolderStore
+from fedchain_chaincode.records import Release, SignedRelease
 from fedchain_chaincode.signatures import public_key_text
 from tests.federation import in_a_loop, running
 from tests.visit import Visit, first_round
@@ -166,15 +170,77 @@ async def test_a_running_task_s_model_is_not_the_publisher_s_yet(folder):
     assert "opens only a final model" in unsealing.no_key(locked, folder)
 
 
+@in_a_loop
+async def test_members_who_were_shown_other_terms_do_not_share_a_key(folder, monkeypatch):
+    honest, other = Keyring.__init__, {"publisher_key": Opener.new().public_key}
+
+    def shown_otherwise(keyring, offer, opener):
+        spec = offer.spec.model_copy(update={"encryption": offer.spec.encryption.model_copy(update=other)})
+        honest(keyring, offer.model_copy(update={"spec": spec}), opener)
+
+    monkeypatch.setattr(Keyring, "__init__", shown_otherwise)
+    async with running(folder) as federation:
+        await federation.until(lambda progress: "key for other terms" in progress.declined)
+
+
+@in_a_loop
+async def test_a_task_waits_past_its_deadline_for_the_release(folder, monkeypatch):
+    async def leave(*_):
+        raise asyncio.CancelledError
+
+    options = {"encryption": {"publisherKey": Opener.new().public_key}, "rounds": 1, "deadlineSeconds": 2}
+    monkeypatch.setattr("fedchain.federation.coordinator.vigil._QUIET_SECONDS", 0)
+    async with running(folder, without="abc", **options) as federation:
+        with monkeypatch.context() as patched:
+            patched.setattr(Duties, "_release", leave)
+            for name in "abc":
+                await federation.start(name)
+            await federation.until(lambda progress: progress.reason == "WaitingForRelease")
+        await federation.start("b")
+        result, _ = await federation.finished()
+    assert (result.phase, "publisher's key" in result.openable_by) == ("Succeeded", True)
+
+
+@in_a_loop
+async def test_a_failed_task_s_release_outlives_a_restart_before_it_is_recorded(folder, monkeypatch):
+    concluded, train = asyncio.Event(), Participant.train
+
+    def diverging(participant, assignment, *rest):
+        if participant._name == "c" and assignment.number > 1:
+            raise Withdrawal("training diverged")
+        return train(participant, assignment, *rest)
+
+    async def hang(*_):
+        concluded.set()
+        await asyncio.Future()
+
+    monkeypatch.setattr(Participant, "train", diverging)
+    async with running(folder, without="abc", encryption={"publisherKey": Opener.new().public_key}) as federation:
+        with monkeypatch.context() as patched:
+            patched.setattr(rounds, "end_task", hang)
+            for name in "abc":
+                await federation.start(name)
+            await concluded.wait()
+            await federation.stop("coordinator")
+        await federation.start("coordinator")
+        result, _ = await federation.finished()
+    assert (result.phase, "publisher's key" in result.openable_by) == ("Failed", True)
+
+
+def release_of(checkpoint):
+    release = Release(task="one", hospital="a", checkpoint=cid_of(Blob(checkpoint)), envelope="00")
+    return SignedRelease(release=release, signature="00")
+
+
 def test_a_hospital_releases_one_checkpoint_and_then_does_no_more(tmp_path):
     first_round(tmp_path)
     with closing(Visit(tmp_path)) as visit:
-        visit.participant.note_release("one")
+        visit.participant.note_release(release_of(b"one"))
     with closing(Visit(tmp_path)) as restarted:
         participant = restarted.participant
-        participant.note_release("one")
+        participant.note_release(release_of(b"one"))
         for more in (
-            lambda: participant.note_release("another"),
+            lambda: participant.note_release(release_of(b"another")),
             lambda: participant.note_opening(2, "total"),
             lambda: restarted.train(2),
         ):

@@ -96,8 +96,27 @@ def test_only_patients_that_the_whole_lineage_held_out_are_scored(tmp_path):
     header, *rows = (tmp_path / "a.csv").read_text().splitlines()
     (tmp_path / "a.csv").write_text("\n".join([header, *reversed(rows)]))
     assert scored("sorted", {"one": ["a"]}) == tenth
+    (tmp_path / "a.csv").write_text("\n".join([header, "0,0,0,ill", *rows]))
+    assert scored("grown", {"one": ["a"]}) in (tenth, tenth + 1)
     (tmp_path / "a.csv").write_text("\n".join([header, "0,0,0,ill", *rows[1:]]))
     assert scored("edited", {"one": ["a"]}) is None
+
+
+def test_patients_whose_numbers_have_changed_are_not_taken_for_the_earlier_ones(tmp_path):
+    rows, everyone = np.random.default_rng(0).random((500, 2)), np.arange(500)
+
+    def hold_out(inputs, patients):
+        examples = Examples.of(inputs, ["ill"] * len(inputs), list(map(str, patients)))
+        return HoldOut.of(SPEC, dataset(budget()), examples, tmp_path)
+
+    (earlier := hold_out(rows[:400], everyone[:400])).keep_anchors()
+    edited = rows + (everyone % 5 == 0)[:, None]
+    assert hold_out(edited[30:], everyone[30:]).continues(earlier.split)
+    assert not hold_out(np.delete(rows, 390, 0), everyone[:-1]).continues(earlier.split)
+    assert not hold_out(rows, everyone + 1000).continues(earlier.split)
+    assert not hold_out(rows + 1, everyone).continues(earlier.split)
+    (tmp_path / "holdout.key").unlink()
+    assert not hold_out(rows[:400], everyone[:400]).continues(earlier.split)
 
 
 def test_files_that_name_no_patient_go_by_their_own_names(tmp_path):

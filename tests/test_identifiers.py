@@ -24,12 +24,13 @@ IDENTIFIERS = (  # noqa: SIM905
     "name, full name, patient name, first name, surname, name of patient, mother's name, physician name, initials, "
     "dob, date of birth, birth date, birthday, patient dob, address, address 2, street, post code, zip, email, "
     "email address, phone, phone number, ssn, mrn, nhs number, id, patient id, subject id, record id, pat no, "
-    "usubjid, nachname, geburtsdatum, prénom, date de naissance, fecha de nacimiento"
+    "usubjid, nachname, geburtsdatum, prénom, date de naissance, fecha de nacimiento, patient, subject, hospital number"
 ).split(", ")
 PREDICTORS = (  # noqa: SIM905
     "age, sex, birth weight, birth year, births, drug name, diagnosis name, ID14, acid, lipid, thyroid, opioid, "
     "cell size, cell count, mobility, number of pregnancies, hospital id, site, no, na, ca, number, stroke, ph, "
-    "patient age, patient weight, case mix, contact lens, nominal, pt, ptt, zipper, visit, year of birth"
+    "patient age, patient weight, case mix, contact lens, nominal, pt, ptt, zipper, visit, year of birth, "
+    "pid, patient no show, patient num medications, visit number"
 ).split(", ")
 
 
@@ -89,7 +90,7 @@ async def test_with_no_evaluation_data_only_the_columns_names_decide(folder):
 
 
 def card_of(path, **fields):
-    examples = formats.read_public(path, Source(**samples.table("x"), **fields))
+    examples = formats.read_evaluation_set(path, Source(**samples.table("x"), **fields))
     return begin(
         TaskSpec(**samples.task()["spec"]), examples.schema, {"validation": examples}, None, Cache()
     ).checkpoint.card
@@ -107,6 +108,26 @@ def test_a_value_is_rare_by_its_patients_and_not_by_its_rows(tmp_path):
     card = card_of(tmp_path / "a.csv", patient="who")
     assert list(card.vocabulary["history"]) == ["gout"]
     assert (card.scaling.mean[:2], card.scaling.spread[:2]) == ([0, 0], [10_000, 1000])
+
+
+@pytest.mark.parametrize("key", ["patient_id", "ID", "Surname"])
+def test_a_patient_with_many_rows_counts_once_although_the_source_names_no_patient(tmp_path, command, key):
+    rows = [
+        f"{who},Ann{who},{who + 1}.3.19{40 + who},{'gout' if who else 'Kuru'},{visit},{('ill', 'well')[who % 2]}"
+        for who in range(30)
+        for visit in range(5)
+    ]
+    (path := tmp_path / "a.csv").write_text("\n".join([f"{key},who,Geb,history,pulse,outcome", *rows]))
+    card = card_of(path)
+    assert (set(card.data.left_out), list(card.vocabulary["history"])) == ({key, "who", "Geb"}, ["gout"])
+    assert command("data", "split", path, "--format=Table", "--label=outcome", "--out", tmp_path / "trial")[0] == 0
+    assert f"patient: {key}" in (tmp_path / "trial/fedchain.yaml").read_text()
+
+
+def test_dates_are_left_out_even_where_many_share_them(tmp_path):
+    rows = (f"1950-01-{1 + row % 9:02d},{row},{('ill', 'well')[row % 2]}" for row in range(90))
+    (tmp_path / "a.csv").write_text("\n".join(["Geb,pulse,outcome", *rows]))
+    assert card_of(tmp_path / "a.csv").data.left_out == ["Geb"]
 
 
 def test_a_table_of_identifiers_alone_is_refused(tmp_path):

@@ -12,6 +12,7 @@ from fedchain.api.policy import Terms
 from fedchain.audit import bundle
 from fedchain.audit.history import History
 from fedchain.audit.verify import Audit
+from fedchain.data import formats
 from fedchain.federation.coordinator.inheritance import find_earlier
 from fedchain.federation.hospital.client import serve_task
 from fedchain.federation.hospital.diary import Diary
@@ -21,6 +22,7 @@ from fedchain.federation.records import open_records
 from fedchain.identity.authority import Authority
 from fedchain.identity.credentials import Credentials, Identity
 from fedchain.identity.invitation import Invitation
+from fedchain.learning.network import Network
 from fedchain.local.budgets import budget_rows
 from fedchain.premises.membership import Membership
 from tests import released, samples
@@ -164,6 +166,9 @@ async def test_a_hospital_that_is_new_to_a_task_refuses_a_key_that_its_publisher
 
 @in_a_loop
 async def test_the_names_in_an_earlier_model_are_not_carried_on(runs):
-    async with open_records(runs / "sealed/records", runs / "sealed/records") as records:
-        refusal = await find_earlier("sealed", records.ledger, records.store)
-    assert "reads 'surname', which identifies people" in refusal.message
+    async with open_records(runs / "continued/records", runs / "continued/records") as records:
+        card = (await find_earlier("continued", records.ledger, records.store)).checkpoint.card
+    assert b"validationx7" in (runs / "continued" / bundle.MODEL_FILE).read_bytes()
+    assert "validationx" not in card.model_dump_json()
+    assert list(card.vocabulary["surname"].values()) == [-1] * 100
+    assert Network(card).probabilities(formats.read_inputs(runs / "test.csv", card.data).inputs).shape == (200, 2)

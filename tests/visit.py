@@ -47,7 +47,7 @@ class Visit:
             self.hold_out = HoldOut.of(spec, own, self.examples, folder / "state")
             self.account = accept(offer, own, private, self.examples, self.hold_out.split, recorded_steps, self.state)
             self.close = stack.pop_all().close
-        self.participant = Participant("a", offer, self.examples, self.hold_out.draws, self.account, self.state)
+        self.participant = Participant("a", offer, self.examples, self.hold_out, self.account, self.state)
         self.checkpoint = initial_checkpoint(Card(model=spec.model, data=self.examples.schema), 0)
 
     def train(self, number):

@@ -195,6 +195,8 @@ class Handover(Record):
     """Its fingerprint."""
     scheme_key: Cid
     """The homomorphic scheme's secret key, sealed with it."""
+    terms: Digest | None = None
+    """Of the offer that the sender accepted, which all who take the key must have too. Release 0.1 signed none."""
     envelopes: dict[Identifier, Hex]
     publisher: Hex | None = None
     """Only in tasks that release 0.1 started, which gave the publisher the task's key."""

@@ -9,6 +9,8 @@ from fedchain.ledger.base import Ledger
 from fedchain_chaincode.queries import GetStanding, ListTasks
 from fedchain_chaincode.records import Task
 
+Path = tuple[str, ...]
+
 # Version 1 of a task's record does not say which of its fields were at these.
 VERSION_1_DEFAULTS = {
     "deadlineSeconds": 3600,
@@ -34,32 +36,32 @@ VERSION_1_DEFAULTS = {
 }
 
 
-def leaves(value: Any, path: str = "") -> Iterator[tuple[str, Any]]:
-    """Each value that is set, by its dotted path."""
+def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, Any]]:
+    """Each value that is set. A label's key can hold dots, so a path is not one string."""
     if isinstance(value, dict):
         for name, each in value.items():
-            yield from leaves(each, f"{path}.{name}" if path else name)
+            yield from leaves(each, (*path, name))
     elif value is not None:
         yield path, value
 
 
 def defaulted(spec: TaskSpec) -> list[str]:
     chosen = dict(leaves(spec.model_dump(mode="json", exclude_defaults=True)))
-    return [path for path, _ in leaves(spec.plain()) if path not in chosen]
+    return [".".join(path) for path, _ in leaves(spec.plain()) if path not in chosen]
 
 
-def changes(old: dict[str, Any], new: dict[str, Any]) -> Iterator[str]:
+def changes(old: dict[Path, Any], new: dict[Path, Any]) -> Iterator[str]:
     """Between two sets of leaves, in words."""
     for path in old | new:
         if path not in old or path not in new:
-            yield f"{path} has been {'removed' if path in old else 'added'}"
+            yield f"{'.'.join(path)} has been {'removed' if path in old else 'added'}"
         elif old[path] != new[path]:
-            yield f"{path} has changed from {old[path]!r} to {new[path]!r}"
+            yield f"{'.'.join(path)} has changed from {old[path]!r} to {new[path]!r}"
 
 
-def _is_unset(spec: Any, path: str) -> bool:
+def _is_unset(spec: Any, path: Path) -> bool:
     """Whether it lacks the field, and not a whole optional part that would hold it."""
-    *parents, name = path.split(".")
+    *parents, name = path
     for parent in parents:
         if (spec := spec.get(parent, {})) is None:
             return False
@@ -70,16 +72,15 @@ def spec_changes(task: Task, spec: TaskSpec) -> list[str]:
     """A field that was left at its default, and still is, has not changed."""
     then, now = spec_fields_of(task), spec.fixed().model_dump(mode="json")
     old, new = dict(leaves(then)), dict(leaves(now))
-    was_default = task.defaulted
+    was_default, is_default = task.defaulted, defaulted(spec.fixed())
     if was_default is None:
-        was_default = [path for path, value in VERSION_1_DEFAULTS.items() if old.get(path) == value]
-    is_default = defaulted(spec.fixed())
-    chosen = [
-        path
-        for path in old | new
-        if not ((path in was_default or _is_unset(then, path)) and (path in is_default or _is_unset(now, path)))
-    ]
-    return list(changes(*({f"spec.{path}": each[path] for path in chosen if path in each} for each in (old, new))))
+        was_default = [path for path, value in VERSION_1_DEFAULTS.items() if old.get(tuple(path.split("."))) == value]
+
+    def is_left(fields: Any, defaults: list[str], path: Path) -> bool:
+        return ".".join(path) in defaults or _is_unset(fields, path)
+
+    chosen = [path for path in old | new if not (is_left(then, was_default, path) and is_left(now, is_default, path))]
+    return list(changes(*({("spec", *path): each[path] for path in chosen if path in each} for each in (old, new))))
 
 
 async def finished_run(ledger: Ledger, name: str, spec: TaskSpec) -> Task | None:

@@ -137,8 +137,7 @@ def split(
 ) -> None:
     """Deal a public dataset to trial hospitals, and write manifests that train on it."""
     from fedchain.cli.output import print_left_out, print_skipped
-    from fedchain.data.formats import read
-    from fedchain.data.identifiers import found_identifiers
+    from fedchain.data.formats import read_public
     from fedchain.data.split import Dealing, deal
     from fedchain.data.trial import MANIFEST, Trial, write_trial
 
@@ -158,8 +157,7 @@ def split(
     encryption: dict[str, Any] = {"scheme": scheme or ("BFV" if hospitals > 1 else "None")}
     encryption |= {"minGroup": 2} if hospitals == 2 and scheme != "None" else {}
     task["encryption"] = encryption | ({"publisherKey": publisher_key} if publisher_key else {})
-    examples = read(Path(source.path), source)
-    examples = examples.without(found_identifiers(examples, source.include or ()))
+    examples = read_public(Path(source.path), source)
     print_skipped(examples.skipped, err=True)
     print_left_out(examples.schema.left_out, err=True)
     dealt = deal(examples, Dealing(sizes, unit_dealt == "examples", skew), validation, test, hold_out, seed)

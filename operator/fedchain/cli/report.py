@@ -18,10 +18,10 @@ _MOST_CLASSES, _MOST_REASONS = 20, 50
 FEW_NOISED = 1000
 UNSCORED = (
     "There is no score, as no hospital has patients that this model is known not to have trained on. "
-    "An earlier task trained on them all, the data names no patients and has changed since, or heldOut is 0."
+    "An earlier task trained on them all, they cannot be matched with that task's, or heldOut is 0."
 )
 _TESTED_ON: dict[TestedOn | None, str] = {
-    "HeldOut": "held-out patients",
+    "HeldOut": "held-out data",
     "TrainingData": "patients whom the earlier task trained on, which overstates it",
 }
 

@@ -34,16 +34,15 @@ class Needs:
     left_out: Collection[str] = ()
     """Columns that the task leaves out."""
     keeps_identifiers: bool = False
+    """Those that only their own names give away."""
+    finds_patients: bool = False
+    """Where the source names no `patient`, rows with the same identifiers are one patient's. For public data only."""
 
     def identifiers_among(self, columns: Collection[str], source: Source) -> list[str]:
-        if self.keeps_identifiers:
-            return []
         out, wanted = set(map(name_key, self.left_out)), set(map(name_key, source.include or ()))
-        return [
-            name
-            for name in columns
-            if name_key(name) in out or (name_key(name) not in wanted and identifiers.is_named_as_identifier(name))
-        ]
+        doubted = () if self.keeps_identifiers else [name for name in columns if name_key(name) not in wanted]
+        out |= {name_key(name) for name in doubted if identifiers.is_named_as_identifier(name)}
+        return [name for name in columns if name_key(name) in out]
 
 
 class Reader(Protocol):
@@ -95,10 +94,15 @@ def read(path: Path, source: Source, needs: Needs = Needs()) -> Examples:
 
 
 def read_public(path: Path, source: Source, needs: Needs = Needs()) -> Examples:
-    """Evaluation data, which also shows what other columns identify people. Its rare categories lose their words."""
-    examples = read(path, source, needs)
+    """Public data, whose values may show what other columns identify people."""
+    examples = read(path, source, replace(needs, finds_patients=True))
     with _naming(path, source.path):
-        examples = examples.without(identifiers.found_identifiers(examples, source.include or ()))
+        return examples.without(identifiers.found_identifiers(examples, source.include or ()))
+
+
+def read_evaluation_set(path: Path, source: Source, needs: Needs = Needs()) -> Examples:
+    """Its rare categories lose their words, so that those never reach the hub."""
+    examples = read_public(path, source, needs)
     return replace(examples, words=identifiers.common_words(examples))
 
 

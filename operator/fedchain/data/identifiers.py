@@ -6,6 +6,7 @@ A hospital's records never decide either: only a column's name does, and public 
 import re
 import unicodedata
 from collections.abc import Collection
+from itertools import chain
 
 import numpy as np
 
@@ -19,41 +20,57 @@ FEWEST_PATIENTS = 5
 # Fewer patients than this can all differ in an ordinary column too.
 _ENOUGH_TO_TELL = 20
 
-_PERSON = (
-    "patient|pat|pt|pts|person|subject|subj|participant|member|client|user|donor|mother|father|parent|spouse|kin|"
-    "guardian|contact|doctor|physician|clinician|surgeon|nurse|gp|provider|insured|paciente|paziente|patienten"
-)
+_PATIENT = "patient|pat|pt|person|subject|subj|participant|member|client|user|donor|paciente|paziente|patienten"
+_OTHER = "mother|father|parent|spouse|kin|guardian|contact|doctor|physician|clinician|surgeon|nurse|gp|provider|insured"
 _NAME = "name|names|nom|nombre|nome|naam|namn|navn|initials"
-_NUMBER = "id|ids|no|nr|num|number|nummer|code|key|identifier|ref|uid"
 _ID = "id|identifier|uid|uuid|guid"
-# A column's whole name is one of these, perhaps after whose it is.
-_WHOLE = re.compile(f"(({_PERSON})s? ?)?({_NAME}|{_ID}|born|birth|contact|mobile|cell|tel|fax|mail|zip|ip)( ?\\d)?")
-# Or it holds one of these, as whole words.
-_PHRASES = [
-    f"(first|last|given|family|middle|maiden|full|fore|sur|nick|christian|legal|preferred|birth|[fl]) ?({_NAME})",
-    f"({_PERSON})s? ?({_NAME})",
-    f"({_NAME}) (first|last|given|family|middle|full|of (the )?({_PERSON}))",
+_NUMBER = f"{_ID}|no|nr|num|number|nummer|code|key|ref"
+_NAME_PART = "first|last|given|family|middle|maiden|full|fore|sur|nick|christian|legal|preferred|birth|[fl]"
+# Each pattern is looked for among the words of a column's name. ^ and $ are its ends.
+_PATIENT_NUMBERS = [
+    f"({_PATIENT}) ?({_NUMBER})$",
+    f"({_ID}) (of )?({_PATIENT})",
+    "^(patient|person|subject|participant)$",
+    "ssn|mrn|bsn|u?subjid|social ?security|passport|(nhs|chi|national|medical ?record) ?(id|no|nr|number)$",
+]
+_NAMES_AND_BIRTHS = [
+    f"^({_NAME}|first|last|born|birth)$",
+    f"({_NAME_PART}|({_PATIENT})s?) ?({_NAME})",
+    f"({_NAME}) (first|last|given|family|middle|full|of (the )?({_PATIENT}))",
     "vorname|nachname|familienname|prenom|apellidos?|cognome|sobrenome|voornaam|achternaam|initials",
     "dob|d o b|birth ?(date|day|dt|datetime)|(date|day|dt) ?(of ?)?birth|brthdt[ac]?",
     "geburts(datum|tag)|geb ?datum|geboortedatum",
     "(date|fecha|data) ?(de|di)? ?(naissance|nacimiento|nascita|nascimento)",
+]
+_ROW_NUMBERS = [f"^({_ID})$"]
+_OTHERS = [
+    f"({_OTHER})s? ?({_NAME}|{_ID})|({_NAME}) of (the )?({_OTHER})",
     "address|addr|adresse|anschrift|street|strasse|post ?code|postal ?code|zip ?code|plz",
     "e ?mail|(tele|cell|mobile|home)?phone|telefon|mobile ?(no|num|number)",
-    "ssn|mrn|social ?security|passport|bsn|u?subjid|pid",
-    "(nhs|chi|(medical ?)?record|chart|case|study|accession|insurance|policy|account|licen[cs]e) ?(id|no|nr|number)",
-    f"(national|encounter|admission|hadm|stay|visit|sample|specimen) ?({_ID})",
-    f"(patient|pat|pt|person|subject|subj|participant|member|client|user|donor|patienten) ?({_NUMBER})",
-    f"({_ID}) (of )?({_PERSON})",
+    f"^(({_PATIENT}) ?)?(contact|mobile|tel|fax|mail|zip)$",
+    "(record|chart|case|study|accession|insurance|policy|account|licen[cs]e) ?(id|no|nr|number)$|hospital ?number$",
+    f"(encounter|admission|hadm|stay|visit|sample|specimen) ?({_ID})",
 ]
-_PART = re.compile(rf"\b({'|'.join(_PHRASES)}) ?\d?\b")
+# What says whose a row is, best first.
+_KEYS = [_PATIENT_NUMBERS, _NAMES_AND_BIRTHS, _ROW_NUMBERS]
+_DATE_OR_MAIL = re.compile(r"\d{1,4}([-/.])\w{1,3}\1\d{2,4}\b.*|\S+@\S+\.\w+")
+
+
+def _matches(column: str, patterns: list[str]) -> bool:
+    """Whatever its case, accents and punctuation, and a last digit as in `address2`."""
+    spaced = re.sub("(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", column)
+    plain = unicodedata.normalize("NFKD", spaced.casefold()).encode("ascii", "ignore").decode()
+    words = re.sub(r"(?<=[a-z]) ?\d$", "", " ".join(re.findall("[a-z0-9]+", plain.replace("'", ""))))
+    return bool(re.search(rf"\b({'|'.join(patterns)})\b", words))
 
 
 def is_named_as_identifier(column: str) -> bool:
-    """Whatever its case, accents and punctuation."""
-    spaced = re.sub("(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", " ", column)
-    plain = unicodedata.normalize("NFKD", spaced.casefold()).encode("ascii", "ignore").decode()
-    words = " ".join(re.findall("[a-z0-9]+", plain.replace("'", "")))
-    return bool(_WHOLE.fullmatch(words) or _PART.search(words))
+    return _matches(column, [*chain(*_KEYS), *_OTHERS])
+
+
+def patient_key(identifiers: Collection[str]) -> list[str]:
+    """Those of these columns that together tell best whose a row is."""
+    return next(filter(None, ([name for name in identifiers if _matches(name, each)] for each in _KEYS)), [])
 
 
 def patients_by_value(values: Array, records: Array) -> dict[float, int]:
@@ -86,9 +103,12 @@ def common_words(public: Examples) -> dict[str, dict[str, float]]:
 
 def found_identifiers(public: Examples, included: Collection[str] = ()) -> list[str]:
     """The columns of text that tell patients apart, as names, addresses and dates of birth do."""
-    wanted = set(map(name_key, included))
+    wanted, words = set(map(name_key, included)), {name_key(name): each for name, each in public.words.items()}
+
+    def tells(name: str, counts: dict[float, int]) -> bool:
+        dates = [word for word in words.get(name_key(name), ()) if _DATE_OR_MAIL.fullmatch(word)]
+        return 2 * len(dates) > len(counts) or _ENOUGH_TO_TELL <= sum(counts.values()) < 2 * len(counts)
+
     return [
-        name
-        for name, counts in _category_counts(public).items()
-        if name_key(name) not in wanted and _ENOUGH_TO_TELL <= sum(counts.values()) < 2 * len(counts)
+        name for name, each in _category_counts(public).items() if name_key(name) not in wanted and tells(name, each)
     ]

@@ -92,7 +92,9 @@ class Layout(Model):
         parts = [
             f"it {verb} the column {listing(names)}" for verb, names in (("lacks", lacks), ("adds", adds)) if names
         ]
-        return ", and ".join(parts)
+        is_left_out = (theirs - ours) & _keys(tuple(self.left_out))
+        advice = "; one that seems to identify people is used only if it is listed under include" * bool(is_left_out)
+        return ", and ".join(parts) + advice
 
 
 class Schema(Layout):

@@ -13,6 +13,7 @@ from fedchain.data.cells import Values, names_in
 from fedchain.data.examples import Examples
 from fedchain.data.formats import Needs
 from fedchain.data.headers import Header, NoHeader
+from fedchain.data.identifiers import patient_key
 from fedchain.data.naming import Labels, hashed
 from fedchain.data.rows import RowSpool, rows_in_a_block, spans
 from fedchain.data.schema import Layout, Schema, name_key
@@ -49,6 +50,7 @@ def read_under(
     layout = Layout(format="Table", columns=columns).without([] if order else needs.identifiers_among(columns, source))
     columns = layout.columns
     values = Values(header, columns, source)
+    key = list(header.named(patient_key(layout.left_out))) if needs.finds_patients and not source.patient else []
     inputs, labels, patients = RowSpool(needs.cache.folder), Labels(source.relabel), []
     for frame in _frames(header, [*apart, *header.named(layout.left_out), *values.text_columns], skipped):
         distinct, places = names_in(frame[header.place(label)], label)
@@ -60,6 +62,9 @@ def read_under(
             if rounded := next(filter(_ROUNDED.fullmatch, distinct), None):
                 raise DataError(f"a spreadsheet has rounded column {source.patient!r}; save it as text", rounded)
             patients.append(hashed(distinct)[places])
+        elif key:
+            hashes = pd.util.hash_pandas_object(frame[key].astype(str), index=False).to_numpy().view(np.int64)
+            patients.append(np.where(frame[key].isna().all(axis=1), frame.index, hashes))
         inputs.add(values.read(frame))
     (numbers, classes), (words, missing) = labels.finish(), values.finish()
     schema = Schema(
@@ -72,7 +77,9 @@ def read_under(
     examples = Examples(
         schema, inputs.finish(), numbers, np.arange(len(numbers)), False, words, missing, skipped=skipped
     )
-    return examples.of_patients(np.concatenate(patients)) if patients else examples, values
+    named = examples.of_patients(np.concatenate(patients)) if patients else examples
+    # A key that never repeats adds nothing, and one that never differs has been blanked.
+    return named if source.patient or 1 < named.patients < len(named) else examples, values
 
 
 def read(path: Path, source: Source, needs: Needs) -> Examples:
@@ -108,19 +115,20 @@ def read_inputs(path: Path, schema: Schema) -> Examples:
 
 def write(examples: Examples, rows: Array, source: Source, target: Path) -> dict[str, Any]:
     schema = examples.schema
+    patient = source.patient or (patient_key(schema.left_out)[0] if examples.names_patients else None)
     for span in spans(len(rows), rows_in_a_block(examples.inputs.shape)):
         frame = pd.DataFrame(examples.inputs[rows[span]], columns=schema.columns)
         for name, words in examples.words.items():
             frame[name] = frame[name].astype(float).map({code: word for word, code in words.items()})
         frame[source.label] = np.array(schema.classes)[examples.labels[rows[span]]]
-        if source.patient:
-            frame[source.patient] = examples.records[rows[span]]
+        if patient:
+            frame[patient] = examples.records[rows[span]]
         frame.to_csv(target, index=False, mode="a", header=not span.start)
     kept = {"*", *map(name_key, schema.columns)}
     missing = {name: marker for name, marker in (source.missing or {}).items() if name_key(name) in kept}
     return {
         "label": source.label,
-        "patient": source.patient,
+        "patient": patient,
         "categories": schema.categories or None,
         "missing": missing or None,
         "include": [name for name in source.include or () if name_key(name) in kept] or None,

@@ -58,7 +58,7 @@ def _require_small(size: int) -> None:
 
 def _content(settings: Wanted, use: str, path: Path) -> Blob:
     if settings.evaluation and (source := settings.evaluation.sources().get(use)):
-        examples = formats.read_public(path, source, formats.Needs(settings.model.side))
+        examples = formats.read_evaluation_set(path, source, formats.Needs(settings.model.side))
         _require_small(len(examples) * examples.inputs[:1].nbytes)
         content = Blob(examples.pack())
     else:

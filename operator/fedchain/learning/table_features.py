@@ -117,3 +117,20 @@ def fitted(card: Card, validation: Examples) -> Card:
     card = card.model_copy(update={"vocabulary": vocabulary, "flagged": flagged})
     expanded = TableFeatures(card).expanded(rows)
     return card.model_copy(update={"scaling": _discreet(scaling_of(expanded), expanded, validation.records)})
+
+
+def anonymised(card: Card, validation: Examples) -> Card:
+    """A fitted card without the values that only a few patients have. Their inputs stay, and nothing sets them."""
+    common = {name_key(name): words for name, words in common_words(validation).items()}
+    assert card.scaling
+    scaling = _discreet(
+        card.scaling, TableFeatures(card).expanded(torch.from_numpy(validation.inputs[:])), validation.records
+    )
+    vocabulary = {
+        name: dict(
+            each if each[0] in common[name_key(name)] else (f"(withheld {place})", -1.0)
+            for place, each in enumerate(words.items())
+        )
+        for name, words in card.vocabulary.items()
+    }
+    return card.model_copy(update={"vocabulary": vocabulary, "scaling": scaling})

@@ -23,7 +23,9 @@ from fedchain.learning.trainer import Prepared
 def read_evaluation(manifests: Manifests, task: TrainingTask) -> tuple[Schema, dict[str, Examples]]:
     assert task.spec.evaluation
     needs, sources = formats.Needs(task.spec.model.side), task.spec.evaluation.sources()
-    sets = {use: formats.read_public(manifests.locate(task, each), each, needs) for use, each in sources.items()}
+    sets = {
+        use: formats.read_evaluation_set(manifests.locate(task, each), each, needs) for use, each in sources.items()
+    }
     return agreed_schema(task.spec, {use: Outline.of(each) for use, each in sets.items()}), sets
 
 

@@ -1,6 +1,5 @@
 """What the hospitals give at a task's end: scores that the coordinator cannot work out, and the model's release."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from fedchain.errors import listing
@@ -29,10 +28,22 @@ class Finale:
     releases: list[SignedRelease] | None = None
 
 
-async def _answers(board: Board, scoring: Scoring, is_enough: Callable[[int], bool]) -> dict[str, Report]:
-    """From all that are asked and not lost. With too few, it waits until the deadline."""
+def _releases(board: Board) -> list[SignedRelease]:
+    return [
+        signed
+        for name in sorted(board.heard.keys() & board.members.keys())
+        if (signed := board.heard[name].report.release) and _is_sound(board, name, signed.release, signed.signature)
+    ]
+
+
+async def _answers(board: Board, scoring: Scoring, fewest: int, has_succeeded: bool) -> dict[str, Report]:
+    """From all that are asked and not lost. With fewer than `fewest`, it waits until the deadline.
+
+    A model that is not released now never is, so a task that has succeeded waits for that while any member may return.
+    """
     vigil, asks_all = Vigil(board), scoring.lineage is not None
     able = {name for name in board.members if board.holds_key(name) or not board.spec.encryption.is_on}
+    needs_release = board.spec.encryption.publisher_key and not board.handovers[0].publisher
     jury: list[str] = []
     while True:
         heard = {name: board.heard[name].report for name in sorted(able) if name in board.heard}
@@ -40,13 +51,20 @@ async def _answers(board: Board, scoring: Scoring, is_enough: Callable[[int], bo
         present = able - vigil.lost(able - answered.keys())
         if not jury or not present.issuperset(jury):
             jury = vigil.jury(present)
-        awaited = (present if asks_all else set(jury)) - answered.keys()
-        if not awaited and (is_enough(len(answered)) or vigil.is_overdue()):
-            return answered
+        awaited, admission = (present if asks_all else set(jury)) - answered.keys(), board.admitted()
+        wait = Wait("WaitingForScores", f"waiting for {listing(sorted(awaited or able - answered.keys()))}")
+        if not awaited:
+            gone = {name for name, decline in admission.declined.items() if decline.final}
+            others = able.intersection(board.declared.hospitals) - answered.keys() - gone
+            if needs_release and others and not _releases(board) and (has_succeeded or not vigil.is_overdue()):
+                words = f"waiting for one of {listing(sorted(others))} to release the model to the publisher"
+                asks_all, wait = True, Wait("WaitingForRelease", words, others <= admission.declined.keys())
+            elif len(answered) >= fewest or vigil.is_overdue():
+                return answered
         if (asked := scoring.model_copy(update={"jury": None if asks_all else jury})) != board.scoring:
             board.scoring = asked
             board.changes.notify()
-        await vigil.wait(Wait("WaitingForScores", f"waiting for {listing(sorted(awaited or able - answered.keys()))}"))
+        await vigil.wait(wait)
 
 
 def _held_out_score(board: Board, reports: dict[str, Report]) -> Score | None:
@@ -67,7 +85,7 @@ def _is_sound(board: Board, name: str, statement: Testing | Release, signature: 
 
 
 async def conclude(board: Board, has_succeeded: bool, lineage: dict[str, list[str]]) -> Finale:
-    """A task that has failed is not scored, and does not wait for hospitals that are away."""
+    """A task that has failed is not scored."""
     assert board.started and board.standing
     spec, is_sealed = board.spec, board.spec.encryption.is_on
     test_set = board.started.task.test_set if has_succeeded and is_sealed else None
@@ -75,7 +93,7 @@ async def conclude(board: Board, has_succeeded: bool, lineage: dict[str, list[st
     if not (test_set or holds_out or (spec.encryption.publisher_key and board.standing.model)):
         return Finale()
     scoring = Scoring(checkpoint=board.standing.checkpoint, test_set=test_set, lineage=lineage if holds_out else None)
-    reports = await _answers(board, scoring, lambda count: count > bool(test_set) or not has_succeeded)
+    reports = await _answers(board, scoring, 2 if test_set else int(holds_out), has_succeeded)
     testings = [
         signed
         for name, report in reports.items()
@@ -84,10 +102,5 @@ async def conclude(board: Board, has_succeeded: bool, lineage: dict[str, list[st
         and signed.testing.score.is_exact(board.classes)
         and _is_sound(board, name, signed.testing, signed.signature)
     ]
-    releases = [
-        released
-        for name, report in reports.items()
-        if (released := report.release) and _is_sound(board, name, released.release, released.signature)
-    ]
     test = _held_out_score(board, reports) if holds_out else median_score(each.testing.score for each in testings)
-    return Finale(test, testings, releases[:_RELEASES] or None)
+    return Finale(test, testings, _releases(board)[:_RELEASES] or None)

@@ -1,16 +1,15 @@
 """The earlier task whose model a task starts from."""
 
 import asyncio
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from fedchain.aggregation.checkpoint import Checkpoint
+from fedchain.aggregation.checkpoint import Card, Checkpoint
 from fedchain.api.task import TaskSpec
 from fedchain.audit.history import UnknownTask, find_task, spec_of
 from fedchain.data.examples import Examples
-from fedchain.data.identifiers import found_identifiers, is_named_as_identifier
-from fedchain.errors import listing
 from fedchain.federation.coordinator.admission import Wait
 from fedchain.federation.messages import Inheritance, envelopes_in
+from fedchain.learning.table_features import anonymised
 from fedchain.ledger.base import Ledger
 from fedchain.store.base import Store
 from fedchain_chaincode.queries import GetStanding, ListHandovers, ListMembers, ListTasks
@@ -59,13 +58,14 @@ async def lineage_of(task: Task, ledger: Ledger) -> dict[str, list[str]]:
     }
 
 
-async def _identifiers_in(checkpoint: Checkpoint, task: Task, ledger: Ledger, store: Store) -> list[str]:
-    """Version 1 let them into a model, whose description a task that starts from it would carry on."""
-    first = [task, *await _ancestors(task, ledger)][-1]
-    found = [name for name in checkpoint.card.data.categories if is_named_as_identifier(name)]
-    if not found and checkpoint.card.vocabulary and (cid := first.validation_set):
-        return await asyncio.to_thread(lambda: found_identifiers(Examples.unpack(store.get(cid).read())))
-    return found
+async def _anonymised(card: Card, task: Task, ledger: Ledger, store: Store) -> Card:
+    """Version 1 stored every value of the validation set, and a task that starts from it would carry them on."""
+    cid = [task, *await _ancestors(task, ledger)][-1].validation_set
+    if card.version > 1 or not (cid and card.scaling) or card.embedding:
+        return card
+    return await asyncio.to_thread(
+        lambda: anonymised(card, Examples.unpack(store.get(cid).read()).conformed(card.data))
+    )
 
 
 async def find_earlier(name: str, ledger: Ledger, store: Store) -> Earlier | Wait:
@@ -80,9 +80,7 @@ async def find_earlier(name: str, ledger: Ledger, store: Store) -> Earlier | Wai
         return Wait("BadEarlierTask", f"the task {name} ended with no model", stuck=True)
     cid = task.initial_checkpoint if task.min_group else standing.checkpoint
     checkpoint = await asyncio.to_thread(lambda: Checkpoint.unpack(store.get(cid)))
-    if not task.version and (columns := await _identifiers_in(checkpoint, task, ledger, store)):
-        words = f"the model of {name} reads {listing(map(repr, columns))}, which identifies people: train a new one"
-        return Wait("BadEarlierTask", words, stuck=True)
+    checkpoint = replace(checkpoint, card=await _anonymised(checkpoint.card, task, ledger, store))
     handovers = [each.handover for each in await ledger.all(ListHandovers(task=task.uid))]
     if not handovers:
         return Earlier(name, task.uid, spec_of(task), checkpoint, None, {})

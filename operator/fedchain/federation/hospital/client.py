@@ -20,7 +20,7 @@ from fedchain.federation.hospital.certificate import Ticketed, keep_renewed
 from fedchain.federation.hospital.diary import Diary
 from fedchain.federation.hospital.duties import Duties, fetch
 from fedchain.federation.hospital.holdout import HoldOut
-from fedchain.federation.hospital.participant import Participant
+from fedchain.federation.hospital.participant import Participant, Released
 from fedchain.federation.hospital.peers import Peers
 from fedchain.federation.hospital.reconciling import open_checked
 from fedchain.federation.hospital.state import TaskState
@@ -108,7 +108,9 @@ class Hospital:
             if decline.reason != self._declined:
                 log.warning("declining: %s", decline.reason)
             self._declined = decline.reason
-            self._report = m.Report(task=offer.task, offer=offer.digest(), answer=decline)
+            # The coordinator may have restarted before it could record the release.
+            release = error.release if isinstance(error, Released) else None
+            self._report = m.Report(task=offer.task, offer=offer.digest(), answer=decline, release=release)
             await self._tell(view)
             if self._state and not isinstance(error, Unreconciled):
                 await asyncio.to_thread(self._state.withdraw)
@@ -174,10 +176,12 @@ class Hospital:
         # Only under `fedchain run` is the hub the same person as the hospital.
         discreet = not dataset.trial and (bool(settings.terms) or not self._on_detail)
         cache = Cache.kept_in(settings.state)
-        examples = read_for(offer, dataset, settings.path, discreet, cache, state.has_trained_under_version_1())
+        # A task goes on with the columns that it was accepted with.
+        keeps_identifiers = bool((earlier := state.account()) and earlier.version == 1)
+        examples = read_for(offer, dataset, settings.path, discreet, cache, keeps_identifiers)
         hold_out = HoldOut.of(offer.spec, dataset, examples, settings.state)
         account = accept(offer, dataset, settings.private_datasets, examples, hold_out.split, recorded_steps, state)
-        participant = Participant(self._name, offer, examples, hold_out.draws, account, state)
+        participant = Participant(self._name, offer, examples, hold_out, account, state)
         diary = Diary(settings.state, settings.task) if settings.terms else None
         self._duties = Duties(
             offer, participant, self._edge, self._credentials, self._opener, cache, diary, self._peers_in

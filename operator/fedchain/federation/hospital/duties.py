@@ -68,16 +68,16 @@ class Duties:
         """Returns the hospital's standing report, with whatever it now has to add."""
         keys, own = view.keys, view.own
         if keys and not self._keyring.is_ready:
-            if (await self._peers_in(view)).handover_of(
-                self._offer.task, keys
-            ).publisher and self._participant.version > 1:
-                raise FedChainError("FedChain 0.1 gave this task's key to its publisher: make a new task")
+            (await self._peers_in(view)).require_signed(self._offer, keys, self._participant.version == 1)
             opens = self._keyring.try_envelopes(keys, own.envelopes)
             if not (opens and self._keyring.take_scheme_key(await self._fetch(keys.scheme_key))):
                 return report.model_copy(update={"unopened": len(own.envelopes)})
         if own.wrap_for and self._offer.spec.encryption.is_on:
             (await self._peers_in(view)).require_readers(own.wrap_for)
             if (inheritance := self._offer.inheritance) and not keys:
+                if not self._participant.has_trained_for(inheritance.task):
+                    # Only then does it know on what terms that model may be shown.
+                    raise FedChainError("this hospital has no record of training the earlier task's model")
                 earlier = await self._fetch(inheritance.checkpoint)
                 await asyncio.to_thread(self._keyring.open_inheritance, earlier, own.earlier_envelopes)
             handover, sealed = await asyncio.to_thread(self._keyring.hand_over, self._name, own.wrap_for, keys)
@@ -191,6 +191,7 @@ class Duties:
             return None
         if not (envelope := await asyncio.to_thread(self._keyring.release, await self._fetch(scoring.checkpoint))):
             return None
-        await asyncio.to_thread(self._participant.note_release, scoring.checkpoint)
         release = Release(task=self._offer.task, hospital=self._name, checkpoint=scoring.checkpoint, envelope=envelope)
-        return SignedRelease(release=release, signature=sign(self._signer, release))
+        signed = SignedRelease(release=release, signature=sign(self._signer, release))
+        await asyncio.to_thread(self._participant.note_release, signed)
+        return signed

@@ -24,6 +24,7 @@ _LENGTH = 4
 class Keyring:
     def __init__(self, offer: Offer, opener: Opener) -> None:
         self._task, self._encryption, self._opener = offer.task, offer.spec.encryption, opener
+        self._terms = offer.digest()
         self.key: TaskKey | None = None
         self._scheme_key: bytes | None = None
         self._inheritance, self._inherited = offer.inheritance, b""
@@ -83,6 +84,7 @@ class Keyring:
             sender=sender,
             key=key.fingerprint,
             scheme_key=cid,
+            terms=self._terms,
             # A reader with an unusable public key gets an envelope that does not open, and holds up nobody else.
             envelopes={name: key.wrap(public_key) or "00" for name, public_key in readers.items()},
         )

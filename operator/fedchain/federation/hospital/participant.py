@@ -13,7 +13,7 @@ from fedchain.blob import Blob
 from fedchain.data.examples import Examples
 from fedchain.data.rows import selected
 from fedchain.errors import FedChainError, Withdrawal
-from fedchain.federation.hospital.holdout import DEFAULT_SHARE
+from fedchain.federation.hospital.holdout import DEFAULT_SHARE, HoldOut
 from fedchain.federation.hospital.state import Account, TaskState
 from fedchain.federation.messages import Assignment, Offer
 from fedchain.learning.frozen import NOTHING
@@ -21,25 +21,34 @@ from fedchain.learning.noise import noised_confusion
 from fedchain.learning.trainer import Prepared, Sampling, Trainer, groups_of
 from fedchain.randomness import KEY_BITS, secret_generator
 from fedchain.tensors import Array
-from fedchain_chaincode.records import Receipt, Spend
+from fedchain_chaincode.records import Receipt, SignedRelease, Spend
 from fedchain_chaincode.world import require
+
+
+class Released(Withdrawal):
+    def __init__(self, release: SignedRelease) -> None:
+        super().__init__("the task has ended here, with the release of its model to the publisher")
+        self.release = release
 
 
 class Participant:
     def __init__(
-        self, name: str, offer: Offer, examples: Examples, draws: Array, account: Account, state: TaskState
+        self, name: str, offer: Offer, examples: Examples, hold_out: HoldOut, account: Account, state: TaskState
     ) -> None:
-        """`draws` are a `HoldOut`'s."""
         self._offer, self._examples, self._account, self._state = offer, examples, account, state
         self._name, self.frozen = name, NOTHING
         self._mechanism = account.spending.mechanism
         self._trainer: Trainer | None = None
 
         self._groups = groups_of(examples.records, offer.spec.privacy)
-        self.version = account.version
+        self.version, self._hold_out = account.version, hold_out
         if account.split:
+            hold_out.keep_anchors()
             rows, sizes = self._groups.rows(np.arange(len(self._groups)))
-            self._share, self._draws = account.split.share, draws[rows if sizes is None else rows[sizes.cumsum() - 1]]
+            self._share, self._draws = (
+                account.split.share,
+                hold_out.draws[rows if sizes is None else rows[sizes.cumsum() - 1]],
+            )
         else:
             coins = secret_generator(int(account.hold_out_key, 16)) if self._mechanism else self._seeded(0)
             self._share, self._draws = 0 if offer.spec.evaluation else DEFAULT_SHARE, coins.random(len(self._groups))
@@ -94,13 +103,16 @@ class Participant:
         self._save(self._account.model_copy(update={"opened": (number, total)}))
 
     def _require_unreleased(self, but: str | None = None) -> None:
-        if self._account.released not in (None, but):
-            raise Withdrawal("the task has ended here, with the release of its model to the publisher")
+        if (signed := self._account.released) and signed.release.checkpoint != but:
+            raise Released(signed)
 
-    def note_release(self, checkpoint: str) -> None:
+    def note_release(self, signed: SignedRelease) -> None:
         """Two checkpoints would show the publisher the totals between them."""
-        self._require_unreleased(but=checkpoint)
-        self._save(self._account.model_copy(update={"released": checkpoint}))
+        self._require_unreleased(but=signed.release.checkpoint)
+        self._save(self._account.model_copy(update={"released": signed}))
+
+    def has_trained_for(self, task: str) -> bool:
+        return bool((account := TaskState(self._state.book, task).account()) and account.spending.steps)
 
     def train(self, assignment: Assignment, checkpoint: Checkpoint, counted: int) -> Array:
         """The codes of the round's one update, which are on disk with their spend before they are returned."""
@@ -167,7 +179,7 @@ class Participant:
         for uid, members in lineage.items():
             if self._name in members or (uid in spendings and spendings[uid].steps):
                 earlier = (account := TaskState(self._state.book, uid).account()) and account.split
-                share = min(share, earlier.share if earlier and own and earlier.basis == own.basis else 0)
+                share = min(share, earlier.share if earlier and own and self._hold_out.continues(earlier) else 0)
         return share
 
     def score(self, checkpoint: Checkpoint, lineage: Mapping[str, Sequence[str]]) -> list[list[int]] | None:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 
 from fedchain.errors import FedChainError, listing
 from fedchain.federation.messages import Keys, Offer, Opening, Peer, Roster
-from fedchain_chaincode.records import Handover
 from fedchain_chaincode.signatures import is_signed_by
 
 
@@ -30,14 +29,22 @@ class Peers:
         if strangers := [name for name, key in readers.items() if known.get(name) != key]:
             raise FedChainError(f"the hub wants the key wrapped for one that is not a member's: {listing(strangers)}")
 
-    def handover_of(self, task: str, keys: Keys) -> Handover:
-        """The one that made the task's key."""
-        if (signed := self._handover) and (maker := self._peers.get(signed.handover.sender)):
-            made = signed.handover
-            is_ours = (made.task, made.key, made.scheme_key) == (task, keys.fingerprint, keys.scheme_key)
-            if is_ours and is_signed_by(maker.public_key, made, signed.signature):
-                return made
-        raise FedChainError("the hub offers a key for the task that no member has signed")
+    def require_signed(self, offer: Offer, keys: Keys, was_accepted_under_version_1: bool) -> None:
+        """A member that was shown other terms could release the model to another publisher."""
+        made = self._handover.handover if self._handover else None
+        if not (
+            self._handover
+            and made
+            and (maker := self._peers.get(made.sender))
+            and (made.task, made.key, made.scheme_key) == (offer.task, keys.fingerprint, keys.scheme_key)
+            and is_signed_by(maker.public_key, made, self._handover.signature)
+        ):
+            raise FedChainError("the hub offers a key for the task that no member has signed")
+        if made.terms not in (None, offer.digest()):
+            raise FedChainError(f"{made.sender} made the task's key for other terms than this hospital was shown")
+        has_publisher = made.publisher or offer.spec.encryption.publisher_key
+        if has_publisher and not (made.terms or was_accepted_under_version_1):
+            raise FedChainError("FedChain 0.1 gave this task's key to its publisher: make a new task")
 
     def require_openable(self, offer: Offer, opening: Opening) -> None:
         """The receipts show that so many members sent an update, and not that the total is the sum of those."""

@@ -13,6 +13,7 @@ from fedchain.federation.hospital.budget import Spending
 from fedchain.federation.hospital.holdout import Split
 from fedchain.federation.messages import Assignment, Offer
 from fedchain.tensors import Array
+from fedchain_chaincode.records import SignedRelease
 
 _IN_A_ROW = 1 << 20
 
@@ -36,8 +37,8 @@ class Account(Model):
     opened: tuple[int, str] | None = None
     """The last round whose total it opened, and that total."""
     score: list[list[int]] | None = None
-    released: str | None = None
-    """The one checkpoint that it has opened to the publisher."""
+    released: SignedRelease | None = None
+    """Of the one checkpoint that it has opened to the publisher."""
 
 
 class TaskState:
@@ -47,10 +48,6 @@ class TaskState:
     def account(self) -> Account | None:
         rows = list(self.book.rows("SELECT account FROM accounts WHERE uid = ?", self._uid))
         return Account.model_validate_json(rows[0][0]) if rows else None
-
-    def has_trained_under_version_1(self) -> bool:
-        """Such a task goes on with the columns and the held-out patients that it began with."""
-        return bool((account := self.account()) and not account.split and account.spending.has_released)
 
     def part(self, name: str) -> Blob | None:
         """One of the things that were saved with the newest update."""
