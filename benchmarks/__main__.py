@@ -7,7 +7,7 @@ import click
 from fedchain.federation.parts import tune_process
 from tests.cluster import MissingPrograms
 
-_NAMES = "chaos commands data encryption job ledger privacy reading reconciling rounds scale training"
+_NAMES = "chaos commands data encryption job ledger privacy reading reconciling rounds scale screening training"
 
 
 @click.command()

@@ -9,13 +9,13 @@ import numpy as np
 
 from fedchain.federation.hospital.participant import Participant
 
-_UPDATES = {
+UPDATES = {
     "flipped signs": lambda update: -update,
     "flipped and scaled": lambda update: -4 * update,
     "scaling": lambda update: 10 * update,
     "noise": lambda update: np.random.default_rng(0).normal(0, 3 * update.std(), len(update)).astype(np.float32),
 }
-KINDS = ["flipped labels", *_UPDATES]
+KINDS = ["flipped labels", *UPDATES]
 
 
 @contextmanager
@@ -40,7 +40,7 @@ def misbehaving(kind, names):
             participant._examples = replace(examples, labels=len(examples.schema.classes) - 1 - examples.labels)
         else:
             honest = make().train
-            make().train = lambda *arguments: _UPDATES[kind](honest(*arguments))
+            make().train = lambda *arguments: UPDATES[kind](honest(*arguments))
 
     return _trainers(change)
 

@@ -73,6 +73,9 @@ class Fall(Record):
 
     mean: Annotated[int, Field(gt=-(2**32), lt=2**32)] = 0
     standard_error: Annotated[int, Field(ge=0, lt=2**32)] = 0
+    """From sampling the validation set."""
+    noise: Annotated[int, Field(ge=0, lt=2**32)] | None = None
+    """How far an honest update's randomness moves the mean. It is measured only where a decision may rest on it."""
 
 
 class Effect(Record):

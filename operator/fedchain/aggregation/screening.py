@@ -18,6 +18,8 @@ _GROSS_HARM, _LEAST_GAIN = 0.1, 0.05
 _TOTAL_HARM = 0.004
 _MOST_ITERATIONS = 30
 _STANDARD_ERRORS = 3
+# Multiples of a measure's noise. That is itself estimated, so chance passes the first about once in 4,000 times.
+_BEYOND_CHANCE, _UNLIKELY, _CLEAR_GAP, _EXCUSED = 4, 2, 1.5, 0.5
 _MOST_LENGTH = 8
 # A smaller validation set cannot tell harm from chance.
 FEWEST_TO_JUDGE = 100
@@ -105,8 +107,43 @@ def effect_of(before: Array, after: Array) -> Effect:
     return Effect(plain=plain, calibrated=calibrated, loss=loss)
 
 
-def _is_rise(fall: Fall, least: float = 0) -> bool:
-    return -fall.mean > max(least * MILLION, _STANDARD_ERRORS * fall.standard_error)
+def with_noise(effect: Effect, noises: Array) -> Effect:
+    """One for each row of `errors_of`."""
+    plain, calibrated, loss = (
+        fall.model_copy(update={"noise": round(MILLION * float(noise))})
+        for fall, noise in zip((effect.plain, effect.calibrated, effect.loss), noises, strict=True)
+    )
+    return Effect(plain=plain, calibrated=calibrated, loss=loss)
+
+
+def median_effect(effects: Sequence[Effect]) -> Effect | None:
+    """Each figure's upper median, of at least two: one juror cannot fault a total, nor one of three excuse it."""
+
+    def median(falls: Sequence[Fall]) -> Fall:
+        noise = statistics.median_high(-1 if each.noise is None else each.noise for each in falls)
+        return Fall(
+            mean=statistics.median_high(each.mean for each in falls),
+            standard_error=statistics.median_high(each.standard_error for each in falls),
+            noise=None if noise < 0 else noise,
+        )
+
+    if len(effects) < 2:
+        return None
+    return Effect(**{name: median([getattr(each, name) for each in effects]) for name in Effect.model_fields})
+
+
+def _margin(standard_error: float, noise: float | None, noises: float) -> float:
+    return math.hypot(_STANDARD_ERRORS * standard_error, noises * (noise or 0))
+
+
+def _is_rise(fall: Fall, least: float = 0, noises: float = _BEYOND_CHANCE) -> bool:
+    return -fall.mean > max(least * MILLION, _margin(fall.standard_error, fall.noise, noises))
+
+
+def may_count_as_harm(effect: Effect, share: float) -> bool:
+    """Whether an update's noise is worth measuring."""
+    least = _HARM_WHEN_SUSPECTED * share * MILLION
+    return any(-each.mean > max(least, each.standard_error) for each in (effect.plain, effect.calibrated))
 
 
 def is_suspect(conduct: float) -> bool:
@@ -114,16 +151,23 @@ def is_suspect(conduct: float) -> bool:
     return conduct < -2 * _HARM * MILLION
 
 
-def conduct_in(effect: Effect, share: float, is_suspected: bool) -> Fall:
+def _judged(effect: Effect, share: float, is_suspected: bool) -> Fall:
     """Favouring a class is excused, except in a suspect, or in an update that does great harm and nothing else."""
     harm = -effect.plain.mean
     is_gross = harm > _GROSS_HARM * share * MILLION and effect.calibrated.mean < _LEAST_GAIN * harm
     return effect.plain if is_gross or is_suspected else effect.calibrated
 
 
+def conduct_in(effect: Effect, share: float, is_suspected: bool) -> int:
+    """Part of the noise is taken off any harm, so that an honest hospital's sum drifts upwards however noisy it is."""
+    fall = _judged(effect, share, is_suspected)
+    return max(fall.mean, min(0, fall.mean + round(_EXCUSED * (fall.noise or 0))))
+
+
 def effect_fault(effect: Effect, share: float, is_suspected: bool) -> str | None:
-    least = (_HARM_WHEN_SUSPECTED if is_suspected else _HARM) * share
-    is_harm = _is_rise(effect.plain, least) and _is_rise(conduct_in(effect, share, is_suspected), least)
+    least, noises = (_HARM_WHEN_SUSPECTED, _UNLIKELY) if is_suspected else (_HARM, _BEYOND_CHANCE)
+    falls = effect.plain, _judged(effect, share, is_suspected)
+    is_harm = all(_is_rise(each, least * share, noises) for each in falls)
     return "it harms the model on the validation set" if is_harm else None
 
 
@@ -132,14 +176,24 @@ def merit(effect: Effect) -> int:
     return effect.plain.mean + effect.loss.mean
 
 
-def _doubt(*effects: Effect) -> float:
-    errors = (each.plain.standard_error + each.loss.standard_error for each in effects)
-    return max(_TOTAL_HARM * MILLION, _STANDARD_ERRORS * math.hypot(*errors))
+def _noise_of(effect: Effect) -> int:
+    """In a total's merit."""
+    return (effect.plain.noise or 0) + (effect.loss.noise or 0)
+
+
+def _doubt(noises: float, *effects: Effect) -> float:
+    error = math.hypot(*(each.plain.standard_error + each.loss.standard_error for each in effects))
+    return max(_TOTAL_HARM * MILLION, _margin(error, math.hypot(*map(_noise_of, effects)), noises))
+
+
+def is_within_noise(harm: int, rounds: int, last: Effect) -> bool:
+    """Whether chance explains so much lost merit over so many totals, if each had the noise of the last."""
+    return harm < _BEYOND_CHANCE * _noise_of(last) * math.sqrt(rounds)
 
 
 def looks_harmful(effect: Effect) -> bool:
     """Enough to look closer."""
-    return -merit(effect) > _doubt(effect)
+    return -merit(effect) > _doubt(_BEYOND_CHANCE, effect)
 
 
 def is_harmful(effect: Effect) -> bool:
@@ -149,4 +203,4 @@ def is_harmful(effect: Effect) -> bool:
 def contrast(one: Effect, other: Effect) -> float:
     """From 1, if the first is clearly better, to -1. Two totals that both help differ anyway while a model learns."""
     gap, lesser = merit(one) - merit(other), min(merit(one), merit(other))
-    return max(-1, min(1, gap / (_doubt(one, other) + 4 * max(0, lesser))))
+    return max(-1, min(1, gap / (_doubt(_CLEAR_GAP, one, other) + 4 * max(0, lesser))))

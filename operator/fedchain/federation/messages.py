@@ -19,6 +19,7 @@ from fedchain.api.task import Evaluation, ModelSpec, Phase, TaskSpec
 from fedchain.audit.spending import Recorded
 from fedchain.data.schema import Layout, Schema
 from fedchain.learning.recipe import Recipe, recipe_for
+from fedchain.learning.update_noise import Spread, UpdateNoise
 from fedchain.learning.scores import Figures
 from fedchain_chaincode.records import (
     Cid,
@@ -255,6 +256,12 @@ class Heard(Model):
 class Screen(Model):
     noise: NoiseLimit | None
     lengths: Lengths | None
+    update_noise: UpdateNoise | None = None
+    """For the edge, which judges unencrypted updates."""
+    total_spread: Spread | None = None
+    """Of an encrypted total, once its members are known."""
+    needs_noise: bool | None = None
+    """Whether jurors are to measure the noise even of a total that looks harmless."""
 
 
 class Assignment(Model):

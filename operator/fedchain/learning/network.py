@@ -109,6 +109,7 @@ class Scorer:
         examples = examples.conformed(card.data)
         self._network, self._labels, self._classes = Network(card, frozen), examples.labels, len(card.data.classes)
         self._features, self.can_judge = self._network.features(examples.inputs), len(examples) >= FEWEST_TO_JUDGE
+        self.card, self.examples, self.frozen = card, examples, frozen
         self._last: Tensor | None = None
 
     def _scores(self, weights: Array) -> Tensor:

@@ -14,7 +14,7 @@ FOUND_BY_SEARCH = "the totals harm the model with it, and not without it"
 _MOST_FAULTS_IN_A_ROW = 2
 _MOST_REJECTIONS_OF_A_SUSPECT = 3
 # Privacy noise does harm as often as good. In standard deviations of that coin.
-_STEADY = 2.5
+_STEADY, _STEADY_TO_SUSPECT = 2.5, 2
 
 
 class Referee:
@@ -47,8 +47,16 @@ class Referee:
         random.Random(f"{self._spec.seed}/{number}").shuffle(candidates)
         return sorted(sorted(candidates, key=self.turns.__getitem__)[: self._spec.picks(len(present), self._quorum)])
 
+    @property
+    def needs_noise(self) -> bool:
+        return self._search.needs_noise
+
+    def _is_steady(self, hospital: str, deviations: float) -> bool:
+        """A sign test of its updates' conduct."""
+        return self._harms[hospital] >= deviations * math.sqrt(self.turns[hospital])
+
     def is_suspect(self, hospital: str) -> bool:
-        return screening.is_suspect(self._conduct[hospital])
+        return screening.is_suspect(self._conduct[hospital]) and self._is_steady(hospital, _STEADY_TO_SUSPECT)
 
     def judge(
         self, current: Round, outcome: Outcome, submissions: Sequence[Submission], members: Mapping[str, Member]
@@ -75,7 +83,9 @@ class Referee:
         if outcome.verdict == "Committed":
             self.counted |= {name: receipts[name] for name in current.total.members}
         is_searching, effect = self._spec.encryption.is_on and self._spec.screening.enabled, outcome.effect or Effect()
-        if is_searching and (cause := self._search.observe(current.total.members, effect, outcome.validation)):
+        # Where effects are not measured, no search could find the cause of a low score.
+        validation = outcome.validation if outcome.effect else None
+        if is_searching and (cause := self._search.observe(current.total.members, effect, validation)):
             barred[cause] = FOUND_BY_SEARCH
         return barred
 
@@ -101,7 +111,6 @@ class Referee:
             self._rejections[name] += 1
             self._faults[name] += name not in submission.doubted
             is_harmful = self._rejections[name] >= _MOST_REJECTIONS_OF_A_SUSPECT and self.is_suspect(name)
-            is_steady = self._harms[name] >= _STEADY * math.sqrt(self.turns[name])
-            if (is_harmful and is_steady) or self._faults[name] >= _MOST_FAULTS_IN_A_ROW:
+            if (is_harmful and self._is_steady(name, _STEADY)) or self._faults[name] >= _MOST_FAULTS_IN_A_ROW:
                 found[name] = f"{self._rejections[name]} of its updates were rejected, the last as {reason}"[:4000]
         return found

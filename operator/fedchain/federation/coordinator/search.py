@@ -10,7 +10,7 @@ import random
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from fedchain.aggregation.screening import GARBAGE, contrast, looks_harmful, merit
+from fedchain.aggregation.screening import GARBAGE, contrast, is_within_noise, looks_harmful, merit
 from fedchain_chaincode.records import Effect, Score
 
 # A fall in accuracy from its best that starts a search, although no single total did much harm.
@@ -43,6 +43,14 @@ class Search:
     _next_check: float = _FIRST_CHECK
     _best: float = 0
     _slid: bool = False
+    _harm: int = 0
+    """The merit that totals have lost since its sum was highest."""
+    _harm_rounds: int = 0
+
+    @property
+    def needs_noise(self) -> bool:
+        """Whether the next total will be weighed against its noise even if it looks harmless."""
+        return bool(self._sides) or self._slid
 
     def absent(self, present: Collection[str]) -> set[str]:
         """From the next round."""
@@ -58,8 +66,11 @@ class Search:
         if not self._sides:
             earlier, self._best = self._slid, max(self._best, accuracy)
             self._slid = bool(validation and self._best - accuracy > _margin(validation))
+            self._harm = max(0, self._harm - merit(effect))
+            self._harm_rounds = self._harm_rounds + 1 if self._harm else 0
             # Momentum can overshoot for a round by itself.
-            is_alarm = looks_harmful(effect) or (earlier and self._slid)
+            is_slide = earlier and self._slid and not is_within_noise(self._harm, max(1, self._harm_rounds), effect)
+            is_alarm = looks_harmful(effect) or is_slide
             is_due = self.checks and validation and self._rounds >= self._next_check and len(members) >= 2 * self.quorum
             if len(members) > self.quorum and (is_alarm or is_due):
                 self._suspicion = {name: self._suspicion.get(name, 1 / len(members)) for name in members}
@@ -92,6 +103,7 @@ class Search:
         is_found = self._proofs[1] >= (_PROOFS_IN_NOISE if not is_alone else 1 if second == GARBAGE else _PROOFS)
         if is_found or self._doubts >= _PATIENCE:
             self._sides, self._best, self._slid, self._next_check = [], accuracy, False, self._rounds * _SPACING
+            self._harm = self._harm_rounds = 0
             if is_found:
                 # What rounds are left go on training, unless harm shows again.
                 self._suspicion, self._in_every_harm, self._next_check = {}, None, self._rounds * _SPACING_ONCE_FOUND

@@ -71,9 +71,7 @@ def _leading(ballot: Ballot) -> list[SignedClosing]:
 
 
 def _effect(agreed: list[SignedClosing]) -> Effect | None:
-    """The upper median of at least two, so that one juror cannot have a total discarded."""
-    ranked = sorted(filter(None, (each.closing.effect for each in agreed)), key=screening.merit)
-    return ranked[len(ranked) // 2] if len(ranked) > 1 else None
+    return screening.median_effect([each.closing.effect for each in agreed if each.closing.effect])
 
 
 async def _hear_jury(board: Board, ballot: Ballot) -> None:

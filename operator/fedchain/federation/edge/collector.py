@@ -78,7 +78,9 @@ class Collector:
             raise BadUpdate("it is not the update that its receipt names")
         if age := self.assignment.number - receipt.round:
             upload = refreshed(upload, receipt.round, receipt.examples, self.assignment.encoding)
-        finding = inspector.inspect(upload, receipt.examples, is_suspected, age) if inspector else Finding()
+        finding = (
+            inspector.inspect(upload, self.members[receipt.hospital], is_suspected, age) if inspector else Finding()
+        )
         if not finding.doubt:
             self._sum.add(upload, {receipt.hospital: receipt.examples})
         self._findings[receipt.hospital] = finding

@@ -3,12 +3,13 @@
 import threading
 
 from fedchain.aggregation.checkpoint import Checkpoint
-from fedchain.aggregation.screening import effect_of
 from fedchain.blob import Blob
 from fedchain.data.examples import Examples
 from fedchain.learning.catalogue import require_fit
 from fedchain.learning.frozen import Frozen
 from fedchain.learning.network import Scorer
+from fedchain.learning.null_effect import Baseline
+from fedchain.learning.update_noise import Spread
 from fedchain.tensors import Array
 from fedchain_chaincode.records import Effect
 
@@ -22,12 +23,17 @@ class Gauge:
         self._scorer = Scorer(card, Examples.unpack(validation.read()), Frozen(frozen))
         self.can_judge = self._scorer.can_judge
         self._lock = threading.Lock()
-        self._start: tuple[Blob, Array, Array] | None = None
+        self._start: tuple[Blob, Baseline] | None = None
+
+    def _baseline(self, checkpoint: Blob) -> Baseline:
+        if not self._start or self._start[0] is not checkpoint:
+            self._start = checkpoint, Baseline(self._scorer, Checkpoint.unpack(checkpoint).weights)
+        return self._start[1]
 
     def effect(self, checkpoint: Blob, move: Array) -> Effect:
         with self._lock:
-            if not self._start or self._start[0] is not checkpoint:
-                weights = Checkpoint.unpack(checkpoint).weights
-                self._start = checkpoint, weights, self._scorer.errors(weights)
-            _, weights, before = self._start
-            return effect_of(before, self._scorer.errors(weights + move))
+            return self._baseline(checkpoint).effect(move)
+
+    def calibrated(self, checkpoint: Blob, effect: Effect, move: Array, spread: Spread, seed: int) -> Effect:
+        with self._lock:
+            return self._baseline(checkpoint).calibrated(effect, move, spread, seed)

@@ -15,7 +15,7 @@ from fedchain.aggregation.quantising import MAX_MOVE, Mean, Quantiser
 from fedchain.blob import Blob
 from fedchain.federation.messages import Assignment
 from fedchain.tensors import Array
-from fedchain_chaincode.records import MILLION
+from fedchain_chaincode.records import MILLION, Member
 
 if TYPE_CHECKING:
     from fedchain.federation.edge.gauge import Gauge
@@ -61,19 +61,23 @@ class Inspector:
         is_scaled = self.assignment.encoding.compression.bits
         return Checkpoint.head_of(self.checkpoint).scales if self.checkpoint and is_scaled else None
 
-    def inspect(self, upload: Blob, examples: int, is_suspected: bool, age: int) -> Finding:
+    def inspect(self, upload: Blob, member: Member, is_suspected: bool, age: int) -> Finding:
         assignment, screen, encoding = self.assignment, self.assignment.screen, self.assignment.encoding
-        opened = _opened(encoding, upload, examples, self._scales)
-        pieces, share = opened.bounded(), encoding.weight(examples) / assignment.examples
+        opened = _opened(encoding, upload, member.examples, self._scales)
+        pieces, share = opened.bounded(), encoding.weight(member.examples) / assignment.examples
+        # An earlier round's rate, and so its noise, was at most 1 + age times this one's.
+        staleness = math.sqrt(1 + age)
         if screen and screen.noise:
-            # An earlier round's rate, and so its noise, was at most 1 + age times this one's.
-            pieces = screen.noise.watched(pieces, encoding.size, math.sqrt(1 + age))
+            pieces = screen.noise.watched(pieces, encoding.size, staleness)
         kept = [piece * np.float32(share) for piece in pieces if self.gauge]
         length = round(MILLION * opened.norm) if screen and not screen.noise else None
         doubt = screen.lengths.fault(length, share) if screen and screen.lengths and length else None
         if not (self.gauge and self.checkpoint):
             return Finding(length, doubt=doubt)
-        effect = self.gauge.effect(self.checkpoint, np.concatenate(kept))
+        effect = self.gauge.effect(self.checkpoint, move := np.concatenate(kept))
         if screen and self.gauge.can_judge:
+            if screen.update_noise and screening.may_count_as_harm(effect, share):
+                spread = screen.update_noise.spread(member, encoding, assignment.pace).times(share * staleness)
+                effect = self.gauge.calibrated(self.checkpoint, effect, move, spread, assignment.number)
             doubt = doubt or screening.effect_fault(effect, share, is_suspected)
-        return Finding(length, effect.plain.mean, screening.conduct_in(effect, share, is_suspected).mean, doubt)
+        return Finding(length, effect.plain.mean, screening.conduct_in(effect, share, is_suspected), doubt)

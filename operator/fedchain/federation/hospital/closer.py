@@ -4,14 +4,16 @@ from dataclasses import dataclass
 
 from fedchain.aggregation.checkpoint import Checkpoint, Stamp
 from fedchain.aggregation.closing import Closer, Discard
-from fedchain.aggregation.screening import effect_of
+from fedchain.aggregation.screening import looks_harmful
 from fedchain.aggregation.strategies import strategy_for
 from fedchain.blob import Blob
 from fedchain.federation.hospital.keys import Keyring
-from fedchain.federation.messages import Offer, Opening
+from fedchain.federation.messages import Assignment, Offer, Opening
 from fedchain.learning.network import Scorer
+from fedchain.learning.null_effect import Baseline
 from fedchain.store.cid import cid_of
-from fedchain_chaincode.records import Closing
+from fedchain.tensors import Array
+from fedchain_chaincode.records import Closing, Effect
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,17 @@ class Closed:
     """What the next round starts from, if the majority agrees."""
     sealed: Blob | None
     is_juror: bool
+
+
+def _effect(scorer: Scorer | None, assignment: Assignment, start: Checkpoint, mean: Array) -> Effect | None:
+    """Of the total alone: momentum would add earlier rounds' part."""
+    if not (scorer and scorer.can_judge and (screen := assignment.screen)):
+        return None
+    baseline = Baseline(scorer, start.weights)
+    effect = baseline.effect(mean)
+    if screen.total_spread and (screen.needs_noise or looks_harmful(effect)):
+        return baseline.calibrated(effect, mean, screen.total_spread, assignment.number)
+    return effect
 
 
 def close(
@@ -35,15 +48,14 @@ def close(
         verdict = {"verdict": "Discarded", "checkpoint": assignment.checkpoint, "reason": closed.reason}
         return Closed(Closing.model_validate(about | verdict), start, None, bool(scorer))
     assert keyring.key
-    following, judge = closed.checkpoint, scorer if scorer and scorer.can_judge and assignment.screen else None
+    following = closed.checkpoint
     content = following.pack(Stamp(task=offer.task, round=assignment.number))
     sealed = keyring.key.seal(content)
     found = {
         "verdict": "Committed",
         "checkpoint": cid_of(sealed),
         "model": following.model_digest(),
-        # Of the total alone: momentum would add earlier rounds' part.
-        "effect": effect_of(judge.errors(start.weights), judge.errors(start.weights + closed.mean)) if judge else None,
+        "effect": _effect(scorer, assignment, start, closed.mean),
         "validation": scorer.score(following.weights) if scorer else None,
     }
     return Closed(Closing.model_validate(about | found), following, sealed, bool(scorer))
