@@ -51,6 +51,8 @@ class Setting:
     validation: int = 114
     skew: float | None = None
     model: str = "linear"
+    sizes: tuple[int, ...] = ()
+    """The hospitals' shares. Default: even."""
     spec: dict[str, Any] = field(default_factory=dict)
 
     @property
@@ -61,7 +63,9 @@ class Setting:
         examples = _examples(self.data)
         validation = self.validation / len(examples)
         rest = 1 - validation - self.hospitals * self.each / len(examples) if self.each else 0.2
-        dealt = deal(examples, Dealing([1] * self.hospitals, True, self.skew), validation, rest, "examples", seed)
+        dealt = deal(
+            examples, Dealing(self.sizes or [1] * self.hospitals, True, self.skew), validation, rest, "examples", seed
+        )
         privacy = {"epsilon": self.epsilon, "unit": "Example"} if self.epsilon else {"enabled": False}
         spec = {"model": {"name": self.model}, "privacy": privacy, "encryption": MODES[mode], "rounds": 40} | self.spec
         parts = [rows_of(examples, rows) for rows in dealt.hospitals]
@@ -85,6 +89,7 @@ HONEST: dict[str, list[Setting]] = {
     "small tables": [Setting("made-up", 1, count, 250, 100, spec={"rounds": 60}) for count in (3, 4, 5)],
     "large validation sets": [Setting("heart", each, 5, 2000, 5000) for each in _EPSILONS],
     "20 hospitals": [Setting("heart", each, 20, 200, 1000) for each in (0.1, 8, None)],
+    "uneven sizes": [Setting("heart", each, 5, 1000, 2000, sizes=(1, 2, 5, 20, 70)) for each in (0.3, None)],
     "skewed": [Setting("cancer", each, skew=0.3) for each in (0.1, 1, 100, None)]
     + [Setting("heart", each, 5, 1000, 2000, 0.3) for each in (1, None)],
     "mlp": [Setting("cancer", each, model="mlp") for each in (0.1, 1, None)]
@@ -144,7 +149,7 @@ async def _honest(settings: list[Setting], mode: str) -> Counter[str]:
 
 async def _bad(setting: Setting, mode: str, kind: str, count: int) -> dict[str, Any]:
     bad = {f"h{number}": kind for number in range(count)}
-    runs = [await setting.run(seed, mode, bad) for seed in _seeds(3)]
+    runs = [await setting.run(seed, mode, bad) for seed in _seeds(3 if setting.data == "ecg" else 6)]
     found = [number for run in runs for name, number in run.left_out.items() if name in bad]
     return {
         "found": f"{len(found)} of {count * len(runs)}",

@@ -3,6 +3,7 @@
 import math
 import statistics
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
@@ -18,8 +19,11 @@ _GROSS_HARM, _LEAST_GAIN = 0.1, 0.05
 _TOTAL_HARM = 0.004
 _MOST_ITERATIONS = 30
 _STANDARD_ERRORS = 3
-# Multiples of a measure's noise. That is itself estimated, so chance passes the first about once in 4,000 times.
-_BEYOND_CHANCE, _UNLIKELY, _CLEAR_GAP, _EXCUSED = 4, 2, 1.5, 0.5
+# Multiples of a measure's noise. That is itself estimated, so chance passes this about once in 4,000 times.
+_NOISES = 4
+# Less will do where one round decides little: a search must still find its proofs, and a suspect has a record.
+_NOISES_TO_SEARCH, _NOISES_TO_CONTRAST, _NOISES_WHEN_SUSPECTED = 3, 1.5, 1
+_NOISES_EXCUSED = 0.5
 _MOST_LENGTH = 8
 # A smaller validation set cannot tell harm from chance.
 FEWEST_TO_JUDGE = 100
@@ -136,7 +140,7 @@ def _margin(standard_error: float, noise: float | None, noises: float) -> float:
     return math.hypot(_STANDARD_ERRORS * standard_error, noises * (noise or 0))
 
 
-def _is_rise(fall: Fall, least: float = 0, noises: float = _BEYOND_CHANCE) -> bool:
+def _is_rise(fall: Fall, least: float = 0, noises: float = _NOISES) -> bool:
     return -fall.mean > max(least * MILLION, _margin(fall.standard_error, fall.noise, noises))
 
 
@@ -161,11 +165,11 @@ def _judged(effect: Effect, share: float, is_suspected: bool) -> Fall:
 def conduct_in(effect: Effect, share: float, is_suspected: bool) -> int:
     """Part of the noise is taken off any harm, so that an honest hospital's sum drifts upwards however noisy it is."""
     fall = _judged(effect, share, is_suspected)
-    return max(fall.mean, min(0, fall.mean + round(_EXCUSED * (fall.noise or 0))))
+    return max(fall.mean, min(0, fall.mean + round(_NOISES_EXCUSED * (fall.noise or 0))))
 
 
 def effect_fault(effect: Effect, share: float, is_suspected: bool) -> str | None:
-    least, noises = (_HARM_WHEN_SUSPECTED, _UNLIKELY) if is_suspected else (_HARM, _BEYOND_CHANCE)
+    least, noises = (_HARM_WHEN_SUSPECTED, _NOISES_WHEN_SUSPECTED) if is_suspected else (_HARM, _NOISES)
     falls = effect.plain, _judged(effect, share, is_suspected)
     is_harm = all(_is_rise(each, least * share, noises) for each in falls)
     return "it harms the model on the validation set" if is_harm else None
@@ -186,14 +190,27 @@ def _doubt(noises: float, *effects: Effect) -> float:
     return max(_TOTAL_HARM * MILLION, _margin(error, math.hypot(*map(_noise_of, effects)), noises))
 
 
-def is_within_noise(harm: int, rounds: int, last: Effect) -> bool:
-    """Whether chance explains so much lost merit over so many totals, if each had the noise of the last."""
-    return harm < _BEYOND_CHANCE * _noise_of(last) * math.sqrt(rounds)
+@dataclass(frozen=True)
+class Decline:
+    """The merit that totals have lost since its running sum was highest: a CUSUM."""
+
+    harm: int = 0
+    rounds: int = 0
+    noise: int = 0
+    """The most that any of them was measured to have."""
+
+    def after(self, effect: Effect) -> "Decline":
+        harm = self.harm - merit(effect)
+        return Decline(harm, self.rounds + 1, max(self.noise, _noise_of(effect))) if harm > 0 else Decline()
+
+    @property
+    def is_beyond_noise(self) -> bool:
+        return self.harm > _NOISES_TO_SEARCH * self.noise * math.sqrt(self.rounds)
 
 
 def looks_harmful(effect: Effect) -> bool:
     """Enough to look closer."""
-    return -merit(effect) > _doubt(_BEYOND_CHANCE, effect)
+    return -merit(effect) > _doubt(_NOISES_TO_SEARCH, effect)
 
 
 def is_harmful(effect: Effect) -> bool:
@@ -203,4 +220,4 @@ def is_harmful(effect: Effect) -> bool:
 def contrast(one: Effect, other: Effect) -> float:
     """From 1, if the first is clearly better, to -1. Two totals that both help differ anyway while a model learns."""
     gap, lesser = merit(one) - merit(other), min(merit(one), merit(other))
-    return max(-1, min(1, gap / (_doubt(_CLEAR_GAP, one, other) + 4 * max(0, lesser))))
+    return max(-1, min(1, gap / (_doubt(_NOISES_TO_CONTRAST, one, other) + 4 * max(0, lesser))))

@@ -75,7 +75,8 @@ class UpdateNoise(Model):
 
     def spread(self, member: Member, encoding: Encoding, pace: Pace) -> Spread:
         privacy, recipe, strategy = self.privacy, self.recipe, strategy_for(self.strategy)
-        units, keep = units_of(member, privacy), encoding.compression.keep
+        # A stated size counts only as far as it is believed.
+        units, keep = encoding.weight(units_of(member, privacy)), encoding.compression.keep
         rate, steps = recipe.sample_rate(units), recipe.steps_for(units)
         batch = rate * units
         per_clip = approximate_multiplier(privacy, rate, self.turns * steps) / batch if privacy.enabled else 0

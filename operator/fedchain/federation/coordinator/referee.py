@@ -14,7 +14,7 @@ FOUND_BY_SEARCH = "the totals harm the model with it, and not without it"
 _MOST_FAULTS_IN_A_ROW = 2
 _MOST_REJECTIONS_OF_A_SUSPECT = 3
 # Privacy noise does harm as often as good. In standard deviations of that coin.
-_STEADY, _STEADY_TO_SUSPECT = 2.5, 2
+_STEADY, _STEADY_TO_SUSPECT = 2.5, 2.2
 
 
 class Referee:
@@ -23,6 +23,7 @@ class Referee:
         self._search = Search(quorum, checks=spec.fraction == 1)
         self._faults: Counter[str] = Counter()
         self._rejections: Counter[str] = Counter()
+        self._last_reasons: dict[str, str] = {}
         self._conduct: Counter[str] = Counter()
         self._harms: Counter[str] = Counter()
         """How many more of its updates did harm than good."""
@@ -106,11 +107,15 @@ class Referee:
         """A fault of form is certain. Harm is a judgement, so it bars only one whose updates steadily do harm."""
         for name in submission.accepted():
             del self._faults[name]
-        found = {}
-        for name, reason in submission.rejected.items():
+        for name in submission.rejected:
             self._rejections[name] += 1
             self._faults[name] += name not in submission.doubted
+        self._last_reasons |= submission.rejected
+        found = {}
+        # Its harm may prove steady only once the model has learnt, and its updates are too small to be rejected.
+        for name in sorted({*submission.rejected, *submission.conduct}):
             is_harmful = self._rejections[name] >= _MOST_REJECTIONS_OF_A_SUSPECT and self.is_suspect(name)
             if (is_harmful and self._is_steady(name, _STEADY)) or self._faults[name] >= _MOST_FAULTS_IN_A_ROW:
+                reason = self._last_reasons[name]
                 found[name] = f"{self._rejections[name]} of its updates were rejected, the last as {reason}"[:4000]
         return found

@@ -10,11 +10,13 @@ import random
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from fedchain.aggregation.screening import GARBAGE, contrast, is_within_noise, looks_harmful, merit
+from fedchain.aggregation.screening import GARBAGE, Decline, contrast, looks_harmful, merit
 from fedchain_chaincode.records import Effect, Score
 
 # A fall in accuracy from its best that starts a search, although no single total did much harm.
 _SLIDE = 0.005
+# One that cancels the others' updates leaves totals of pure noise. So a slide of this many margins is searched once.
+_COLLAPSE = 3
 # One bad hospital among many may only hold a model back, which shows in no total until it is absent.
 _FIRST_CHECK, _SPACING, _SPACING_ONCE_FOUND = 5, 1.3, 4
 # How far one comparison can move suspicion, and how much of it the cause must hold.
@@ -43,9 +45,10 @@ class Search:
     _next_check: float = _FIRST_CHECK
     _best: float = 0
     _slid: bool = False
-    _harm: int = 0
-    """The merit that totals have lost since its sum was highest."""
-    _harm_rounds: int = 0
+    _collapsed: bool = False
+    _decline: Decline = field(default_factory=Decline)
+    _since_garbage: set[str] | None = None
+    """The members of the sound totals since the first that was garbage."""
 
     @property
     def needs_noise(self) -> bool:
@@ -62,15 +65,20 @@ class Search:
         self._rounds += 1
         if looks_harmful(effect):
             self._in_every_harm = set(members) if self._in_every_harm is None else self._in_every_harm & set(members)
+        if effect == GARBAGE:
+            self._since_garbage = self._since_garbage or set()
+        elif self._since_garbage is not None:
+            self._since_garbage |= set(members)
         accuracy = float(validation.accuracy()) if validation else self._best
         if not self._sides:
             earlier, self._best = self._slid, max(self._best, accuracy)
             self._slid = bool(validation and self._best - accuracy > _margin(validation))
-            self._harm = max(0, self._harm - merit(effect))
-            self._harm_rounds = self._harm_rounds + 1 if self._harm else 0
+            self._decline = self._decline.after(effect)
             # Momentum can overshoot for a round by itself.
-            is_slide = earlier and self._slid and not is_within_noise(self._harm, max(1, self._harm_rounds), effect)
-            is_alarm = looks_harmful(effect) or is_slide
+            is_slide = earlier and self._slid and merit(effect) < 0 and self._decline.is_beyond_noise
+            is_collapse = earlier and validation and self._best - accuracy > _COLLAPSE * _margin(validation)
+            is_alarm = looks_harmful(effect) or is_slide or (is_collapse and not self._collapsed)
+            self._collapsed |= bool(is_collapse)
             is_due = self.checks and validation and self._rounds >= self._next_check and len(members) >= 2 * self.quorum
             if len(members) > self.quorum and (is_alarm or is_due):
                 self._suspicion = {name: self._suspicion.get(name, 1 / len(members)) for name in members}
@@ -85,6 +93,10 @@ class Search:
         for side, sign in zip(self._sides, (1, -1), strict=True):
             for name in side:
                 self._suspicion[name] *= _STEP ** (sign * strength / 2 if all(self._sides) else sign * strength)
+        # Garbage all but clears those who were not in it, whatever the other total did.
+        for trial, present in ((first, self._first_members), (second, frozenset(members))):
+            for name in self._suspicion.keys() - present if trial == GARBAGE else ():
+                self._suspicion[name] /= _STEP**2
         whole = sum(self._suspicion.values())
         self._suspicion = {name: each / whole for name, each in self._suspicion.items()}
         self._doubts = 0 if abs(strength) == 1 else self._doubts + 1
@@ -99,14 +111,18 @@ class Search:
         in_a_row = self._proofs[1] if self._proofs[0] == suspect else 0
         self._proofs = suspect, in_a_row + 1 if is_proof else 0
         is_alone = self._in_every_harm is None or suspect in self._in_every_harm
-        # Honest updates never add up to garbage.
-        is_found = self._proofs[1] >= (_PROOFS_IN_NOISE if not is_alone else 1 if second == GARBAGE else _PROOFS)
+        # Honest updates never add up to garbage. But where it comes and goes, it can miss anyone's absence by chance.
+        is_certain = second == GARBAGE and (
+            suspect not in (self._since_garbage or ()) or self._in_every_harm == {suspect}
+        )
+        is_found = self._proofs[1] >= (_PROOFS_IN_NOISE if not is_alone else 1 if is_certain else _PROOFS)
         if is_found or self._doubts >= _PATIENCE:
             self._sides, self._best, self._slid, self._next_check = [], accuracy, False, self._rounds * _SPACING
-            self._harm = self._harm_rounds = 0
+            self._decline = Decline()
             if is_found:
                 # What rounds are left go on training, unless harm shows again.
                 self._suspicion, self._in_every_harm, self._next_check = {}, None, self._rounds * _SPACING_ONCE_FOUND
+                self._since_garbage = None
         else:
             self._divide()
         return suspect if is_found else None
