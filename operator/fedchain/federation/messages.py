@@ -19,8 +19,8 @@ from fedchain.api.task import Evaluation, ModelSpec, Phase, TaskSpec
 from fedchain.audit.spending import Recorded
 from fedchain.data.schema import Layout, Schema
 from fedchain.learning.recipe import Recipe, recipe_for
-from fedchain.learning.update_noise import Spread, UpdateNoise
 from fedchain.learning.scores import Figures
+from fedchain.learning.update_noise import Spread, UpdateNoise
 from fedchain_chaincode.records import (
     Cid,
     Count,

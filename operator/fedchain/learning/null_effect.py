@@ -41,7 +41,9 @@ class Baseline:
         key = _on_grid(spread.privacy), _on_grid(spread.batches), _on_grid(spread.clip_norm or 0)
         if spread.is_sparse:
             noise = self._noise(*key, seed, move != 0)
-        elif (noise := self._noises.get(key)) is None:
+        elif key in self._noises:
+            noise = self._noises[key]
+        else:
             noise = self._noises[key] = self._noise(*key, seed, True)
         if spread.may_overshoot:
             # A step that is downhill but too long does less harm than the same step backwards.

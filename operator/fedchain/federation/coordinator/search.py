@@ -41,14 +41,14 @@ class Search:
     _doubts: int = 0
     _proofs: tuple[str, int] = ("", 0)
     _in_every_harm: set[str] | None = None
+    _in_all_garbage: set[str] | None = None
+    """Honest updates never add up to garbage, so the cause is among these."""
     _rounds: int = 0
     _next_check: float = _FIRST_CHECK
     _best: float = 0
     _slid: bool = False
     _collapsed: bool = False
     _decline: Decline = field(default_factory=Decline)
-    _since_garbage: set[str] | None = None
-    """The members of the sound totals since the first that was garbage."""
 
     @property
     def needs_noise(self) -> bool:
@@ -64,11 +64,9 @@ class Search:
         """Returns a hospital once it has been found to be the cause."""
         self._rounds += 1
         if looks_harmful(effect):
-            self._in_every_harm = set(members) if self._in_every_harm is None else self._in_every_harm & set(members)
+            self._in_every_harm = _narrowed(self._in_every_harm, members)
         if effect == GARBAGE:
-            self._since_garbage = self._since_garbage or set()
-        elif self._since_garbage is not None:
-            self._since_garbage |= set(members)
+            self._in_all_garbage = _narrowed(self._in_all_garbage, members)
         accuracy = float(validation.accuracy()) if validation else self._best
         if not self._sides:
             earlier, self._best = self._slid, max(self._best, accuracy)
@@ -111,10 +109,7 @@ class Search:
         in_a_row = self._proofs[1] if self._proofs[0] == suspect else 0
         self._proofs = suspect, in_a_row + 1 if is_proof else 0
         is_alone = self._in_every_harm is None or suspect in self._in_every_harm
-        # Honest updates never add up to garbage. But where it comes and goes, it can miss anyone's absence by chance.
-        is_certain = second == GARBAGE and (
-            suspect not in (self._since_garbage or ()) or self._in_every_harm == {suspect}
-        )
+        is_certain = second == GARBAGE and self._in_all_garbage == {suspect}
         is_found = self._proofs[1] >= (_PROOFS_IN_NOISE if not is_alone else 1 if is_certain else _PROOFS)
         if is_found or self._doubts >= _PATIENCE:
             self._sides, self._best, self._slid, self._next_check = [], accuracy, False, self._rounds * _SPACING
@@ -122,12 +117,12 @@ class Search:
             if is_found:
                 # What rounds are left go on training, unless harm shows again.
                 self._suspicion, self._in_every_harm, self._next_check = {}, None, self._rounds * _SPACING_ONCE_FOUND
-                self._since_garbage = None
+                self._in_all_garbage = None
         else:
-            self._divide()
+            self._divide(self._in_all_garbage if GARBAGE in (first, second) else None)
         return suspect if is_found else None
 
-    def _divide(self) -> None:
+    def _divide(self, uncleared: Collection[str] | None = None) -> None:
         names = random.Random(self._rounds).sample(sorted(self._suspicion), len(self._suspicion))
         self._sides, held, most = [[], []], [0.0, 0.0], len(names) - self.quorum
         for name in sorted(names, key=lambda each: -self._suspicion[each]):
@@ -135,8 +130,13 @@ class Search:
                 self._sides[side].append(name)
                 held[side] += self._suspicion[name]
         # Once one holds most of the suspicion, the others need not sit out to be compared with it.
+        # Those that garbage has not cleared still do: where it comes and goes, it can miss an absence by chance.
         if self._suspicion[self._sides[0][0]] > 1 / 2:
-            self._sides[1] = []
+            self._sides[1] = [name for name in self._sides[1] if name in (uncleared or ())]
+
+
+def _narrowed(names: set[str] | None, members: Collection[str]) -> set[str]:
+    return set(members) if names is None else names & set(members)
 
 
 def _margin(validation: Score) -> float:
