@@ -16,8 +16,8 @@ _NAMES = "chaos commands data encryption job ledger privacy reading reconciling 
 def main(name: str, as_json: bool) -> None:
     """A case is another's cost over ours, and has a target. Everything else is a figure.
 
-    Of `job`, `rounds` and `scale`, FEDCHAIN_ONLY picks the cases whose names match a regular expression.
-    FEDCHAIN_RUNS sets how many runs the first two alternate.
+    Of `job`, `rounds`, `scale` and `screening`, FEDCHAIN_ONLY picks the cases whose names match a regular expression.
+    FEDCHAIN_RUNS sets how many runs the first two alternate, and how many seeds the last takes, from FEDCHAIN_SEED on.
     """
     tune_process()
     try:

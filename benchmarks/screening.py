@@ -21,7 +21,7 @@ from tests.misbehaviour import KINDS
 from tests.simulated import Run, Task, rows_of
 
 # The thresholds were chosen on seeds below this.
-FIRST_SEED = 1000
+FIRST_SEED = 2000
 MOST_FAULTED = 0.001
 MODES = {"encrypted": {}, "unencrypted": PLAIN}
 _SHARED = {"heart": "heart-indicators", "ecg": "mitdb"}

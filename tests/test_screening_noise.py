@@ -152,6 +152,16 @@ def test_steady_harm_bars_a_hospital_whose_later_updates_are_too_small_to_reject
     assert barred_in([noisy(-30_000, 1000)] * 3 + [noisy(-100, None)] * 9) == 7
 
 
+def test_an_update_is_not_long_just_because_the_others_have_nothing_left_to_learn():
+    referee, names = Referee(TaskSpec(**samples.task(encryption=PLAIN)["spec"]), 3), list("abc")
+    current = SimpleNamespace(hospitals=dict.fromkeys(names), number=1, checkpoint="", total=None, weight_of=len)
+    for length in (1000, 10):
+        submission = Submission.model_construct(receipts=[], lengths=dict.fromkeys(names, length))
+        referee.judge(current, None, [submission], {name: name for name in names})
+    assert not referee.lengths(0.5).fault(1000, 1 / 3)
+    assert referee.lengths(0.5).fault(3000, 1 / 3)
+
+
 def test_nobody_sits_out_where_the_validation_set_is_too_small_to_judge():
     referee, names = Referee(TaskSpec(**samples.task()["spec"]), 3), list("abcdef")
     total, outcome = (

@@ -25,6 +25,8 @@ _NOISES = 4
 _NOISES_TO_SEARCH, _NOISES_TO_CONTRAST, _NOISES_WHEN_SUSPECTED = 3, 1.5, 1
 _NOISES_EXCUSED = 0.5
 _MOST_LENGTH = 8
+# A usual update counts as at least this share of the first round's, at the same learning rate.
+_LEAST_OF_FIRST = 0.5
 # A smaller validation set cannot tell harm from chance.
 FEWEST_TO_JUDGE = 100
 # What a total that was too plainly bad to score is taken to have done.
@@ -73,6 +75,10 @@ class Lengths(Model):
         return cls(
             own=statistics.median(each for each, _ in updates), weighted=statistics.median(map(math.prod, updates))
         )
+
+    def at_least(self, first: Self, schedule: float) -> Self:
+        """Hospitals that hold one class soon have nothing to learn, and would make any other's update look long."""
+        return self.model_copy(update={"own": max(self.own, _LEAST_OF_FIRST * schedule * first.own)})
 
     def fault(self, length: int, share: float) -> str | None:
         """A small hospital's can be long and weigh little."""

@@ -37,7 +37,8 @@ class Referee:
         self._rests_until: Counter[str] = Counter()
         self.restarted = 0
         """The round after which training last began afresh."""
-        self.lengths: screening.Lengths | None = None
+        self._lengths: screening.Lengths | None = None
+        self._first_lengths: screening.Lengths | None = None
         self.starts: deque[tuple[int, str]] = deque(maxlen=spec.asynchronous.max_staleness if spec.asynchronous else 0)
         """The checkpoints from which a late update may still come."""
 
@@ -51,6 +52,10 @@ class Referee:
     @property
     def needs_noise(self) -> bool:
         return self._search.needs_noise
+
+    def lengths(self, schedule: float) -> screening.Lengths | None:
+        """Of a usual update, in a round at this share of the first learning rate."""
+        return self._lengths and self._first_lengths and self._lengths.at_least(self._first_lengths, schedule)
 
     def _is_steady(self, hospital: str, deviations: float) -> bool:
         """A sign test of its updates' conduct."""
@@ -78,7 +83,8 @@ class Referee:
                 self._harms[name] += (fall < 0) - (fall > 0)
             barred |= self._offenders(submission)
         lengths = [(length, weights[name] / whole) for each in submissions for name, length in each.lengths.items()]
-        self.lengths = screening.Lengths.of(lengths) or self.lengths
+        self._lengths = screening.Lengths.of(lengths) or self._lengths
+        self._first_lengths = self._first_lengths or self._lengths
         if not current.total:
             return barred
         if outcome.verdict == "Committed":

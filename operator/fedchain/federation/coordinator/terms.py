@@ -47,7 +47,7 @@ def _pace(board: Board, number: int, population: int) -> Pace:
 def _screen(board: Board, current: Round, encoding: Encoding, pace: Pace) -> Screen:
     started, spec = board.started, board.spec
     assert started
-    screen = Screen(noise=_noise_limit(started, pace.schedule), lengths=started.referee.lengths)
+    screen = Screen(noise=_noise_limit(started, pace.schedule), lengths=started.referee.lengths(pace.schedule))
     if not started.task.validation_set:
         return screen
     first = 1 + max(started.referee.restarted, current.number - math.ceil(1 / spec.compression.keep))
