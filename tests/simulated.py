@@ -18,6 +18,7 @@ from fedchain.api.task import TaskSpec
 from fedchain.blob import Blob
 from fedchain.data.cache import Cache
 from fedchain.data.examples import Examples
+from fedchain.errors import Withdrawal
 from fedchain.federation.coordinator.board import Started
 from fedchain.federation.coordinator.referee import Referee
 from fedchain.federation.coordinator.rounds import Rounds
@@ -129,7 +130,11 @@ class Task:
             picked = referee.pick(present, number)
             cap = min(weight_cap(self._board.members[name].examples for name in each) for each in (present, picked))
             current = Round(task="task", number=number, checkpoint=_CID, hospitals=dict.fromkeys(picked, "z"), cap=cap)
-            outcome, submission = await self._round(current)
+            try:
+                outcome, submission = await self._round(current)
+            except Withdrawal:
+                # Training has diverged, which is no decision of screening.
+                break
             run.rounds, run.updates = run.rounds + 1, run.updates + len(picked)
             run.discarded += outcome.verdict == "Discarded"
             run.rejected += len(submission.rejected)

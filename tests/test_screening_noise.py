@@ -10,13 +10,17 @@ from benchmarks.screening import MODES, Setting
 from fedchain.aggregation import screening
 from fedchain.aggregation.encoding import Encoding
 from fedchain.api.task import TaskSpec
+from fedchain.data.cache import Cache
+from fedchain.data.examples import Examples
 from fedchain.federation.coordinator.referee import Referee
 from fedchain.federation.coordinator.search import Search
 from fedchain.federation.hospital import closer
 from fedchain.federation.messages import Screen
+from fedchain.learning.beginning import begin
+from fedchain.learning.network import Scorer
 from fedchain.learning.null_effect import Baseline
 from fedchain.learning.recipe import recipe_for
-from fedchain.learning.update_noise import UpdateNoise
+from fedchain.learning.update_noise import Spread, UpdateNoise
 from fedchain_chaincode.records import Effect, Fall, Member, Outcome, Score, Submission
 from tests import samples
 from tests.federation import PLAIN
@@ -33,9 +37,20 @@ def test_honest_hospitals_are_not_faulted_where_noise_outweighs_their_data(mode)
     assert found.searches <= 4
 
 
-def test_honest_steps_that_overshoot_are_not_discarded():
-    setting = Setting("made-up", None, 3, 250, 2000, spec={"rounds": 12, "training": {"learningRate": 30}})
-    assert run(setting, "encrypted").discarded == 0
+@pytest.mark.parametrize(
+    ("step", "may_overshoot", "is_harmful"), [(-3, True, False), (-3, False, True), (3, True, True)]
+)
+def test_a_step_that_is_downhill_but_too_long_is_excused_under_training_of_one_s_own(step, may_overshoot, is_harmful):
+    """The model leans on a column that tells nothing, and the step changes how much."""
+    rows = np.random.default_rng(0).normal(size=(2000, 2))
+    examples = Examples.of(rows, np.where(rows[:, 0] > 0, "ill", "well").tolist())
+    card = begin(
+        TaskSpec(**samples.task()["spec"]), examples.schema, {"validation": examples}, None, Cache()
+    ).checkpoint.card
+    weights, move = np.array([[2, 1, 0, 0, 0, 0], [0, step, 0, 0, 0, 0]], np.float32)
+    baseline = Baseline(Scorer(card, examples), weights)
+    spread = Spread(privacy=0, batches=0, clip_norm=None, is_sparse=False, may_overshoot=may_overshoot)
+    assert screening.is_harmful(baseline.calibrated(baseline.effect(move), move, spread, 0)) == is_harmful
 
 
 @pytest.mark.parametrize(("mode", "kind"), [("unencrypted", "flipped labels"), ("encrypted", "flipped and scaled")])
