@@ -3,8 +3,8 @@
 Usage: requirements.py PYPROJECT PART...
 
 build     what building the wheel needs
-operator  the dependencies, less those named in [tool.fedchain] training-only
-training  the rest
+operator  the dependencies, less those named in [tool.fedchain] training-only and plugin-only
+training  those in training-only
 imaging   that extra
 """
 
@@ -22,9 +22,10 @@ def name(requirement: str) -> str:
 def parts(pyproject: dict) -> dict[str, list[str]]:
     dependencies = pyproject["project"]["dependencies"]
     training_only = set(map(name, pyproject["tool"]["fedchain"]["training-only"]))
+    left_out = training_only | set(map(name, pyproject["tool"]["fedchain"]["plugin-only"]))
     return {
         "build": pyproject["build-system"]["requires"],
-        "operator": [line for line in dependencies if name(line) not in training_only],
+        "operator": [line for line in dependencies if name(line) not in left_out],
         "training": [line for line in dependencies if name(line) in training_only],
         "imaging": pyproject["project"]["optional-dependencies"]["imaging"],
     }

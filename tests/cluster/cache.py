@@ -5,12 +5,14 @@ import hashlib
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from importlib import metadata
 from pathlib import Path
 
 from tests.cluster.programs import REPOSITORY, ClusterError, run
+from tests.cluster.releases import check_out_0_1
 
 PYTHON = (3, 11)
 DEBIAN_RELEASE = "bookworm"
@@ -45,21 +47,28 @@ def base_filesystem() -> Path:
 
 
 def wheelhouse() -> Path:
-    """A wheel of everything that the images install, made again when pyproject.toml's requirements change."""
+    """A wheel of everything that this release's images and release 0.1's install, made again when that changes."""
     if sys.version_info[:2] != PYTHON:
         raise ClusterError("the images run Python {}.{}, so their wheels must be fetched by it too".format(*PYTHON))
-    script, project = REPOSITORY / "images" / "requirements.py", REPOSITORY / "pyproject.toml"
-    requirements = run(sys.executable, script, project, "build", "operator", "training").splitlines()
     try:
         # Left to itself, pip takes a CUDA build of several gigabytes.
-        requirements.append(f"torch=={metadata.version('torch')}")
+        torch = f"torch=={metadata.version('torch')}"
     except metadata.PackageNotFoundError:
         raise ClusterError("torch is not installed here; run this from the project's virtual environment") from None
+    with tempfile.TemporaryDirectory() as earlier:
+        releases = sorted({_requirements(REPOSITORY), _requirements(check_out_0_1(Path(earlier)))})
 
     def make(target: Path) -> None:
-        run(sys.executable, "-m", "pip", "wheel", "--quiet", f"--wheel-dir={target}", *requirements)
+        # One release at a time, as their pins may conflict.
+        for requirements in releases:
+            run(sys.executable, "-m", "pip", "wheel", "--quiet", f"--wheel-dir={target}", *requirements, torch)
 
-    return _cached("wheelhouse", "\n".join(sorted(requirements)), make)
+    return _cached("wheelhouse", repr([releases, torch]), make)
+
+
+def _requirements(source: Path) -> tuple[str, ...]:
+    script, project = source / "images" / "requirements.py", source / "pyproject.toml"
+    return tuple(run(sys.executable, script, project, "build", "operator", "training").splitlines())
 
 
 def _cached(kind: str, recipe: str, make: Callable[[Path], None]) -> Path:
