@@ -21,7 +21,7 @@ app.kubernetes.io/component: operator
 {{- define "fedchain.namespacedRules" -}}
 - apiGroups: [fedchain.io]
   resources: [consortia, meczones, hospitalclients, trainingtasks]
-  verbs: [list, watch]
+  verbs: [get, list, watch]
 - apiGroups: [fedchain.io]
   resources: [consortia/status, meczones/status, hospitalclients/status, trainingtasks/status]
   verbs: [patch]

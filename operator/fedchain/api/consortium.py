@@ -11,6 +11,8 @@ from fedchain.api.workload import Storage, StoringWorkload
 
 _FabricName = Annotated[str, Field(pattern="^[A-Za-z0-9][-_.A-Za-z0-9]*$", max_length=249)]
 _FOUNDER = "hub"
+# An annotation with the fingerprint of a lost certificate authority, which lets the operator make a new one.
+REPLACE_AUTHORITY = "fedchain.io/replace-authority"
 
 
 def _fixed(field: str) -> Rule:

@@ -1,48 +1,30 @@
-"""A consortium's backup: a folder with an index, and an archive of each volume."""
+"""Copies a consortium from its cluster into a backup, and back."""
 
-import gzip
-import hashlib
-import os
-import shutil
 import time
-import zlib
 from collections.abc import Callable, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import Any, Literal
 
 import click
 
-from fedchain.api.base import Model, ObjectName
 from fedchain.api.hospital import MEMBERSHIP
 from fedchain.api.resources import KINDS, Resources
 from fedchain.api.workload import StoringWorkload
+from fedchain.cli.backup_folder import Backup, BackupReader, BackupWriter
 from fedchain.cli.kubectl import Kubectl
 from fedchain.cli.visit import operator_settings, visiting
 from fedchain.controllers import children, consortium, fabric, names, pods
 from fedchain.controllers.plan import timestamp
 from fedchain.controllers.pods import Object
-from fedchain.durable import read_model, write_file
 from fedchain.errors import FedChainError, listing
 
-_INDEX = "backup.json"
 _STOP_SECONDS = 180
 # On what a restore has made until it is done, so that it can be run again.
 _UNFINISHED = "fedchain.io/restoring"
 # A hospital's cache holds its patients' pictures.
 _PACK = 'cd "$0" && ls -A | tar -cz --anchored --exclude=lost+found --exclude="hospitals/*/cache" -T -'
 _UNPACK = 'cd "$0" && tar -xpz && sync'
-
-
-class Backup(Model):
-    version: Literal[1] = 1
-    made_at: str
-    resources: list[dict[str, Any]]
-    secrets: list[dict[str, Any]]
-    volumes: dict[ObjectName, str]
-    """The SHA-256 of each one's archive."""
 
 
 def _parsed(objects: list[Object]) -> Resources:
@@ -102,10 +84,7 @@ def _paused(kubectl: Kubectl, name: str, claims: Collection[str]) -> Iterator[No
             pod["metadata"]["name"]
             for pod in kubectl.items("pods")
             if pod["status"]["phase"] not in ("Succeeded", "Failed")
-            and any(
-                each.get("persistentVolumeClaim", {}).get("claimName") in claims
-                for each in pod["spec"].get("volumes", ())
-            )
+            and any(each in claims for each in pods.claims_in(pod))
         ]
 
     try:
@@ -137,22 +116,8 @@ def _on_each(
         list(pool.map(visit, volumes))
 
 
-def _archive(folder: Path, claim: str) -> Path:
-    return folder / f"{claim}.tar.gz"
-
-
-def _digest(archive: Path) -> str:
-    """Of what it holds, which takes reading it to its end."""
-    try:
-        with gzip.open(archive) as content:
-            return hashlib.file_digest(content, "sha256").hexdigest()
-    except (EOFError, gzip.BadGzipFile, zlib.error):
-        raise FedChainError(f"{archive} is damaged or cut short") from None
-
-
-def save(kubectl: Kubectl, name: str, folder: Path, image: str | None) -> Backup:
-    if folder.exists() and any(folder.iterdir()):
-        raise FedChainError(f"{folder} is not empty: each backup needs a folder of its own")
+def save(kubectl: Kubectl, name: str, writer: BackupWriter, image: str | None) -> Backup:
+    writer.require_empty()
     resources = _parsed(members := _members(kubectl, name))
     secrets = {each: kubectl.get("secret", each) for each in sorted(_secret_names(resources))}
     if lacking := [each for each, found in secrets.items() if not found]:
@@ -161,46 +126,51 @@ def save(kubectl: Kubectl, name: str, folder: Path, image: str | None) -> Backup
         each["metadata"]["name"] for each in kubectl.items("persistentvolumeclaims") if each["spec"].get("volumeName")
     }
     volumes = {claim: owner for claim, owner in _volumes(resources).items() if claim in used}
-    folder.mkdir(parents=True, exist_ok=True)
-    folder.chmod(0o700)
+    digests: dict[str, str] = {}
 
     def copy(claim: str, pod: str) -> None:
-        with _archive(folder, claim).open("xb") as archive:
-            kubectl.run_into(archive, "exec", pod, "--", "sh", "-c", _PACK, str(names.STATE))
-            os.fsync(archive.fileno())
+        with kubectl.reading("exec", pod, "--", "sh", "-c", _PACK, str(names.STATE)) as archive:
+            digests[claim] = writer.add_archive(claim, archive.read)
 
     with _paused(kubectl, name, volumes):
         made_at = timestamp(datetime.now(UTC))
         _on_each(kubectl, volumes, image, copy)
-    digests = {claim: _digest(_archive(folder, claim)) for claim in volumes}
-    backup = Backup(made_at=made_at, resources=members, secrets=list(map(_portable, secrets.values())), volumes=digests)
-    # Last, so a folder without it is no backup.
-    write_file(folder / _INDEX, backup.model_dump_json(indent=1).encode(), mode=0o600)
+    kept = list(map(_portable, secrets.values()))
+    writer.finish(backup := Backup(version=2, made_at=made_at, resources=members, secrets=kept, volumes=digests))
     return backup
 
 
-def _checked(folder: Path, forget_later_spend: bool) -> Backup:
-    if not (folder / _INDEX).exists():
-        raise FedChainError(f"{folder} has no {_INDEX}: it is no backup, or one that did not finish")
-    backup = read_model(Backup, folder / _INDEX)
-    private = [name for name, each in _parsed(backup.resources).hospitalclients.items() if each.private_datasets]
-    if private and not forget_later_spend:
+def _require_spend_known(backup: Backup) -> None:
+    if private := [name for name, each in _parsed(backup.resources).hospitalclients.items() if each.private_datasets]:
         raise FedChainError(
             f"the backup cannot know what privacy {listing(private)} spent after {backup.made_at}. Add "
             "--forget-later-spend, and lower their budgets by that much before the next task"
         )
-    for claim, digest in backup.volumes.items():
-        if _digest(_archive(folder, claim)) != digest:
-            raise FedChainError(f"{_archive(folder, claim)} is not the one that was saved")
-    return backup
 
 
 def _title(found: Object) -> str:
     return f"{found['kind']}/{found['metadata']['name']}"
 
 
-def restore(kubectl: Kubectl, folder: Path, image: str | None, forget_later_spend: bool) -> Backup:
-    backup = _checked(folder, forget_later_spend)
+def restore_keys(kubectl: Kubectl, backup: Backup) -> list[str]:
+    """Returns the names of the Secrets that were missing."""
+    (name,) = _parsed(backup.resources).consortia
+    if not kubectl.get("consortia.fedchain.io", name):
+        raise FedChainError(f"there is no Consortium {name} to restore the keys of: check --namespace")
+    if not (lost := [each for each in backup.secrets if not kubectl.get("secret", each["metadata"]["name"])]):
+        raise FedChainError(
+            "none of the backup's Secrets is missing; a restore overwrites nothing, so delete a damaged one"
+        )
+    for each in lost:
+        kubectl.create(each)
+    return [each["metadata"]["name"] for each in lost]
+
+
+def restore(kubectl: Kubectl, reader: BackupReader, image: str | None, forget_later_spend: bool) -> None:
+    backup = reader.backup
+    if not forget_later_spend:
+        _require_spend_known(backup)
+    reader.verify()
     volumes = {claim: owner for claim, owner in _volumes(_parsed(backup.resources)).items() if claim in backup.volumes}
     claims = [children.claim(claim, owner.storage) for claim, owner in volumes.items()]
     held, resources = (
@@ -221,9 +191,8 @@ def restore(kubectl: Kubectl, folder: Path, image: str | None, forget_later_spen
                 kubectl.create(each)
 
     def fill(claim: str, pod: str) -> None:
-        with _archive(folder, claim).open("rb") as archive:
-            command = ["sh", "-c", _UNPACK, str(names.STATE)]
-            kubectl.run("exec", "--stdin", pod, "--", *command, feed=lambda stream: shutil.copyfileobj(archive, stream))
+        command = ["exec", "--stdin", pod, "--", "sh", "-c", _UNPACK, str(names.STATE)]
+        kubectl.run(*command, feed=lambda stream: reader.copy_archive(claim, stream.write))
 
     create(held)
     # Resources come only after the volumes are whole, and their Pods may have written there since.
@@ -231,4 +200,3 @@ def restore(kubectl: Kubectl, folder: Path, image: str | None, forget_later_spen
         _on_each(kubectl, volumes, image, fill)
     create(resources)
     kubectl.run("annotate", *titles, f"{_UNFINISHED}-")
-    return backup

@@ -2,9 +2,9 @@
 
 import json
 import subprocess
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import wraps
 from typing import IO, Any
@@ -15,6 +15,16 @@ from fedchain.errors import FedChainError
 
 CONSORTIUM = click.option("--consortium", help="Where the namespace has several, and no task tells which.")
 IMAGE = click.option("--image", help="For the Pod that reaches the volume.  [default: the operator's]")
+_EXIT_SECONDS = 1
+
+Feed = Callable[[IO[bytes]], object]
+
+
+def _send(feed: Feed | None, stream: IO[bytes]) -> None:
+    # If kubectl stops reading, its own message says why.
+    with suppress(BrokenPipeError), stream:
+        if feed:
+            feed(stream)
 
 
 @dataclass(frozen=True)
@@ -36,26 +46,33 @@ class Kubectl:
             finally:
                 process.kill()
 
-    def run(self, *arguments: str, feed: Callable[[IO[bytes]], object] | None = None) -> bytes:
-        with tempfile.TemporaryFile() as output:
-            self.run_into(output, *arguments, feed=feed)
-            output.seek(0)
+    def run(self, *arguments: str, feed: Feed | None = None) -> bytes:
+        with self.reading(*arguments, feed=feed) as output:
             return output.read()
 
-    def run_into(self, output: IO[bytes], *arguments: str, feed: Callable[[IO[bytes]], object] | None = None) -> None:
-        with tempfile.TemporaryFile() as errors:
-            process = subprocess.Popen(self._command(arguments), stdin=subprocess.PIPE, stdout=output, stderr=errors)
-            assert process.stdin
+    @contextmanager
+    def reading(self, *arguments: str, feed: Feed | None = None) -> Iterator[IO[bytes]]:
+        """Yields kubectl's output, to be read to its end. It can hold keys, so it passes through pipes and no file."""
+        pipe = subprocess.PIPE
+        with (
+            subprocess.Popen(self._command(arguments), stdin=pipe, stdout=pipe, stderr=pipe) as process,
+            ThreadPoolExecutor(2) as pool,
+        ):
+            assert process.stdin and process.stdout and process.stderr
+            fed, errors = pool.submit(_send, feed, process.stdin), pool.submit(process.stderr.read)
             try:
-                # If kubectl stops reading, its own message says why.
-                with suppress(BrokenPipeError), process.stdin:
-                    if feed:
-                        feed(process.stdin)
-            finally:
-                status = process.wait()
-            errors.seek(0)
-            lines = errors.read().decode(errors="replace").strip().splitlines()
-        if status:
+                yield process.stdout
+            except BaseException as error:
+                # Output that ends too soon is only a symptom, if kubectl itself says that it has failed.
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(_EXIT_SECONDS)
+                has_failed = bool(process.returncode)
+                process.kill()
+                if not (has_failed and isinstance(error, FedChainError)):
+                    raise
+        fed.result()
+        if process.returncode:
+            lines = errors.result().decode(errors="replace").strip().splitlines()
             raise FedChainError(
                 "\n".join(line.removeprefix("Error: ") for line in lines if not line.startswith("command terminated"))
             )

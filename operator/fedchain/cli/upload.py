@@ -19,6 +19,7 @@ def upload(
 ) -> None:
     """Copy the manifests' trial and evaluation data to their claims, making any claim that is missing.
 
+    A claim that it makes for evaluation data or weights is marked public; one that exists is never marked.
     Private data is never sent: it would pass through the cluster's API server.
     """
     from fedchain.api.manifests import load

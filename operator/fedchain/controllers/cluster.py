@@ -1,8 +1,9 @@
-"""The operator's writes to the Kubernetes API."""
+"""The operator's requests to the Kubernetes API."""
 
 import asyncio
 import json
 from contextlib import suppress
+from http import HTTPStatus
 from typing import Any
 
 import kubernetes
@@ -13,7 +14,14 @@ from fedchain.controllers.pods import Object
 
 _MANAGER = "fedchain"
 _SECONDS = 30
-_PLURALS = {name: kind.plural for name, kind in KINDS.items()} | {"NetworkPolicy": "networkpolicies"}
+_PLURALS = {name: kind.plural for name, kind in KINDS.items()} | {
+    "NetworkPolicy": "networkpolicies",
+    "StorageClass": "storageclasses",
+}
+
+
+def plural_of(kind: str) -> str:
+    return _PLURALS.get(kind, f"{kind.lower()}s")
 
 
 class Rejected(Exception):
@@ -31,10 +39,9 @@ class Cluster:
         self._client = kubernetes.dynamic.DynamicClient(kubernetes.client.ApiClient(), discoverer=lambda *_: None)
 
     async def _request(
-        self, method: str, namespace: str, target: Object, suffix: str, body: Object, **options: Any
+        self, method: str, namespace: str, target: Object, suffix: str, body: Object | None, **options: Any
     ) -> Object:
-        version, kind = target["apiVersion"], target["kind"]
-        plural = _PLURALS.get(kind, f"{kind.lower()}s")
+        version, plural = target["apiVersion"], plural_of(target["kind"])
         collection = f"/{'apis' if '/' in version else 'api'}/{version}/namespaces/{namespace}/{plural}"
 
         def send() -> Object:
@@ -49,6 +56,16 @@ class Cluster:
             return dict(json.loads(response.data))
 
         return await asyncio.to_thread(send)
+
+    async def exists(self, namespace: str, reference: Object) -> bool:
+        """Whether the object that an owner reference names is there now, by the API server and not by a watch."""
+        try:
+            found = await self._request("get", namespace, reference, f"/{reference['name']}", None)
+        except Rejected as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                return False
+            raise
+        return bool(found["metadata"]["uid"] == reference["uid"])
 
     async def create(self, namespace: str, wanted: Object) -> Object:
         return await self._request("post", namespace, wanted, "", wanted, field_manager=_MANAGER)

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from fedchain.api.consortium import Consortium
+from fedchain.api.consortium import REPLACE_AUTHORITY, Consortium
 from fedchain.api.workload import StoringWorkload
 from fedchain.controllers import children, fabric, ipfs, isolation, names, pods
+from fedchain.controllers.authority import UNKNOWN, may_replace, sound_fingerprint, stamped
 from fedchain.controllers.diagnosis import own_claim_cause, refusal, retention, workload_cause
 from fedchain.controllers.plan import Finding, Plan, as_before, good, pending, problem, worst
 from fedchain.controllers.pods import Object
@@ -37,13 +38,50 @@ def _own_claims(consortium: Consortium) -> list[str]:
     )
 
 
+def _earlier_authority(snapshot: Snapshot, consortium: Consortium) -> str | None:
+    """None for a new consortium. Claims and Fabric's keys are made only after the authority, so they prove one."""
+    remains = (
+        *(snapshot.get("PersistentVolumeClaim", name) for name in claims(consortium)),
+        *(snapshot.get("Secret", name) for name in fabric.key_secrets(consortium)),
+    )
+    return snapshot.recorded_authority(consortium.name) or (UNKNOWN if any(remains) else None)
+
+
+def _loss(snapshot: Snapshot, consortium: Consortium) -> Finding | None:
+    """For a consortium with no usable authority: why none is being made."""
+    name, earlier = names.child("authority", consortium.name), _earlier_authority(snapshot, consortium)
+    afresh = [] if may_replace(consortium, earlier) else [f"run {_replacing_command(snapshot, consortium, earlier)}"]
+    if snapshot.get("Secret", name):
+        root = snapshot.credentials(name)
+        fault = "holds another authority" if root and sound_fingerprint(root) else "is damaged or incomplete"
+        remedy, afresh = "Delete it, and restore it", ["delete it", *afresh]
+    elif afresh:
+        fault, remedy = "is missing", "Restore it"
+    else:
+        return None
+    return problem(
+        "KeysLost",
+        f"the Secret {name} {fault}. {remedy} with kubectl fedchain restore DIR --keys-only. For a new authority "
+        f"instead, under which every remote hospital must join again, {' and '.join(afresh)}",
+    )
+
+
+def _replacing_command(snapshot: Snapshot, consortium: Consortium, earlier: str | None) -> str:
+    annotation = f"{REPLACE_AUTHORITY}={earlier}"
+    return f"kubectl annotate consortium {consortium.name} {annotation} --overwrite -n {snapshot.namespace}"
+
+
 def authority_cause(snapshot: Snapshot, consortium: str) -> Finding | None:
     if consortium not in snapshot.resources.consortia:
         return problem("ConsortiumMissing", f"there is no Consortium {consortium}")
     if snapshot.authority(consortium):
         return None
     name = names.child("authority", consortium)
-    return refusal(snapshot, ("Secret", name)) or pending("Starting", f"the certificate authority {name} is being made")
+    return (
+        _loss(snapshot, snapshot.resources.consortia[consortium])
+        or refusal(snapshot, ("Secret", name))
+        or pending("Starting", f"the certificate authority {name} is being made")
+    )
 
 
 def suspended(consortium: str) -> Finding:
@@ -64,6 +102,8 @@ def records_cause(snapshot: Snapshot, consortium: Consortium) -> Finding | None:
     """What is wrong with the ledger's or the store's nodes. Training may well go on meanwhile."""
     if consortium.spec.suspend:
         return suspended(consortium.name)
+    if cause := authority_cause(snapshot, consortium.name):
+        return cause
     causes = [own_claim_cause(snapshot, claim) for claim in _own_claims(consortium)]
     if consortium.spec.ledger.is_managed:
         channel = (
@@ -84,23 +124,32 @@ def plan(consortium: Consortium, snapshot: Snapshot) -> Plan:
         {
             "Ready": ready or good("Ready", "the coordinator, the ledger and the store are running"),
             "DataRetained": retention(snapshot, claims(consortium), "the ledger and the models"),
-        },
-        [children.claim(claim, spec.storage) for claim in _own_claims(consortium)],
+        }
     )
     isolation.add_to(result, isolation.of_consortium(consortium, snapshot.settings), consortium, snapshot)
-    if spec.ledger.is_managed:
-        result.children += fabric.network_children(consortium, snapshot)
-    if spec.store.is_managed:
-        result.children += ipfs.swarm_children(consortium, snapshot)
-    if authority := snapshot.authority(consortium.name):
+    authority = snapshot.authority(consortium.name)
+    recorded = fingerprint(authority.root.certificate) if authority else snapshot.recorded_authority(consortium.name)
+    if recorded:
+        result.fields["authority"] = recorded
+        result.children += [stamped(each, consortium, recorded) for each in _records(consortium, snapshot)]
+    if authority:
         result.children += _coordinator(consortium, authority, snapshot)
-        result.fields["authority"] = fingerprint(authority.root.certificate)
-    else:
+    elif not _loss(snapshot, consortium):
         # Like the ledger that it vouches for, the authority has no owner.
         result.children.append(children.secret(root, None, Authority.create(consortium.name).root.files()))
     if spec.suspend:
         result.children = list(map(children.stopped, result.children))
     return result
+
+
+def _records(consortium: Consortium, snapshot: Snapshot) -> list[Object]:
+    """The ledger's and the store's children."""
+    spec = consortium.spec
+    return [
+        *(children.claim(claim, spec.storage) for claim in _own_claims(consortium)),
+        *(fabric.network_children(consortium, snapshot) if spec.ledger.is_managed else ()),
+        *(ipfs.swarm_children(consortium, snapshot) if spec.store.is_managed else ()),
+    ]
 
 
 def _coordinator(consortium: Consortium, authority: Authority, snapshot: Snapshot) -> list[Object]:

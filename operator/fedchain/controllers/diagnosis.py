@@ -5,7 +5,8 @@ from datetime import datetime, timedelta
 
 from fedchain.controllers import names
 from fedchain.controllers.plan import Finding, good, pending, problem, worst
-from fedchain.controllers.pods import Object
+from fedchain.controllers.pods import Object, claims_in
+from fedchain.controllers.public_claims import is_marked, unmarked_advice
 from fedchain.controllers.snapshot import Key, Snapshot
 from fedchain.errors import listing
 
@@ -69,6 +70,15 @@ def data_claim_cause(snapshot: Snapshot, name: str) -> Finding | None:
     return problem("ClaimUnbound", f"the claim {name} is not bound: {cause}")
 
 
+def public_claim_cause(snapshot: Snapshot, name: str) -> Finding | None:
+    """Nothing for a claim that a task may read."""
+    if objection := snapshot.private_claims.objection(name):
+        return problem("ClaimPrivate", objection)
+    if not (claim := snapshot.get("PersistentVolumeClaim", name)):
+        return data_claim_cause(snapshot, name)
+    return None if is_marked(claim) else problem("ClaimNotPublic", unmarked_advice(name, snapshot.namespace))
+
+
 def retention(snapshot: Snapshot, claims: Iterable[str], contents: str) -> Finding:
     doomed = []
     for name in claims:
@@ -86,9 +96,7 @@ def retention(snapshot: Snapshot, claims: Iterable[str], contents: str) -> Findi
 
 def _pod_cause(snapshot: Snapshot, pod: Object) -> Finding | None:
     name, status = pod["metadata"]["name"], pod.get("status", {})
-    claims = [
-        each["persistentVolumeClaim"]["claimName"] for each in pod["spec"]["volumes"] if "persistentVolumeClaim" in each
-    ]
+    claims = claims_in(pod)
     if unscheduled := condition_of(pod, "PodScheduled", "False"):
         stuck = problem("Unschedulable", f"the Pod {name} cannot be placed: {unscheduled.get('message')}")
         return worst(*(data_claim_cause(snapshot, claim) for claim in claims), stuck)

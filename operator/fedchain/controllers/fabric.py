@@ -6,6 +6,7 @@ from fedchain.api.consortium import Consortium
 from fedchain.api.resource import Resource
 from fedchain.api.workload import StoringWorkload
 from fedchain.controllers import children, names, pods
+from fedchain.controllers.authority import sound_fingerprint
 from fedchain.controllers.diagnosis import own_claim_cause, refusal, workload_cause
 from fedchain.controllers.plan import Finding, pending, problem, worst
 from fedchain.controllers.pods import Object
@@ -38,12 +39,17 @@ class _Site:
         return [Place(node, *ports, names.host("", namespace)) for node in self.nodes]
 
     def organisation(self, snapshot: Snapshot) -> Organisation | None:
+        """None unless its Secret is whole."""
+        files = snapshot.files(self.keys)
+        if self.msp == ORDERER_MSP and not (files.get(_GENESIS) and files.get(_FOUNDER)):
+            return None
         try:
-            return Organisation.from_files(
-                self.msp, self.places(snapshot.namespace), snapshot.files(self.keys), snapshot.lifetime(self.consortium)
+            found = Organisation.from_files(
+                self.msp, self.places(snapshot.namespace), files, snapshot.lifetime(self.consortium)
             )
         except KeyError:
             return None
+        return found if sound_fingerprint(found.authority.root) else None
 
     def is_new(self, snapshot: Snapshot) -> bool:
         return not snapshot.get("Secret", self.keys) and not snapshot.get("PersistentVolumeClaim", self.nodes[0])
@@ -87,7 +93,7 @@ def _keys_cause(consortium: Consortium, snapshot: Snapshot) -> Finding | None:
         if not site.organisation(snapshot):
             return problem(
                 "KeysLost",
-                f"the Secret {site.keys} lacks its nodes' keys: restore it, or the spec that it was for",
+                f"the Secret {site.keys} is missing or does not hold its keys: restore it, or the spec that it was for",
             )
     founder = snapshot.files(sites[0].keys)[_FOUNDER].decode()
     if founder != sites[1].msp:

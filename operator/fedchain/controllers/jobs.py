@@ -3,7 +3,7 @@
 from fedchain.api.hospital import HospitalClient
 from fedchain.api.task import TrainingTask
 from fedchain.controllers import children, names, pods
-from fedchain.controllers.diagnosis import is_filled
+from fedchain.controllers.diagnosis import is_filled, public_claim_cause
 from fedchain.controllers.pods import Object
 from fedchain.controllers.snapshot import Snapshot
 from fedchain.federation.parts import CREDENTIALS, hospital_folder
@@ -12,16 +12,23 @@ from fedchain.identity.credentials import Credentials, Identity
 
 
 def training_name(task: TrainingTask, hospital: HospitalClient) -> str:
-    return names.child("train", task.name, hospital.name)
+    return names.child("train", task.name, hospital.name, salt=task.metadata.uid)
 
 
 def evaluation_name(task: TrainingTask) -> str:
-    return names.child("evaluation", task.name)
+    return names.child("evaluation", task.name, salt=task.metadata.uid)
 
 
 def evaluation_claims(task: TrainingTask) -> dict[str, str]:
     sources = task.spec.publications()
     return {use: names.evaluation_claim(task.spec.consortium, source) for use, source in sources.items()}
+
+
+def reads_forbidden_claim(job: Object, snapshot: Snapshot) -> bool:
+    """By what the Job mounts, which may be from before its task was edited."""
+    return job["metadata"]["labels"].get(names.COMPONENT) == "publisher" and any(
+        public_claim_cause(snapshot, claim) for claim in pods.claims_in(job["spec"]["template"])
+    )
 
 
 def _issued(snapshot: Snapshot, task: TrainingTask, secret: str) -> Credentials | None:
@@ -68,7 +75,7 @@ def evaluation_job(task: TrainingTask, snapshot: Snapshot) -> Object | None:
     if not (credentials := _issued(snapshot, task, secret)):
         return None
     claims = evaluation_claims(task)
-    if not all(is_filled(snapshot, claim) for claim in claims.values()):
+    if any(public_claim_cause(snapshot, claim) or not is_filled(snapshot, claim) for claim in claims.values()):
         return None
     settings = PublisherSettings(
         coordinator=names.address(names.child("coordinator", task.spec.consortium), snapshot.namespace),
@@ -76,6 +83,7 @@ def evaluation_job(task: TrainingTask, snapshot: Snapshot) -> Object | None:
         evaluation=task.spec.evaluation,
         model=task.spec.model,
         paths={use: names.data_path(claims[use], source) for use, source in task.spec.publications().items()},
+        roots={use: names.data_mount(claim) for use, claim in claims.items()},
     )
     pod = pods.part(
         evaluation_name(task),

@@ -51,24 +51,23 @@ class Links:
 
     def update(self, snapshot: Snapshot) -> None:
         """Tell each coordinator what should be, and put what they have said into the snapshot."""
-        awake = (name for name in snapshot.resources.consortia if not snapshot.is_suspended(name))
+        awake = [name for name in snapshot.resources.consortia if not snapshot.is_suspended(name)]
         authorities = {name: found for name in awake if (found := snapshot.authority(name))}
         for name, link in list(self._links.items()):
-            if (
-                link.running.done()
-                or name not in authorities
-                or authorities[name].root.certificate != link.credentials.authority
-            ):
+            authority = authorities.get(name)
+            is_replaced = authority and authority.root.certificate != link.credentials.authority
+            if link.running.done() or name not in awake or is_replaced:
                 self._links.pop(name).running.cancel()
-            elif not authorities[name].stands_behind(link.credentials):
-                link.credentials = authorities[name].issue(Role.OPERATOR, "operator")
+                continue
+            # An open link outlasts the loss of the authority, so that a deleted hospital is still revoked.
+            link.director.declare(declaration_of(name, snapshot))
+            if authority and not authority.stands_behind(link.credentials):
+                link.credentials = authority.issue(Role.OPERATOR, "operator")
         for name, authority in authorities.items():
-            declaration = declaration_of(name, snapshot)
-            if name in self._links:
-                self._links[name].director.declare(declaration)
             # A name that is looked up too early is remembered as missing.
-            elif snapshot.pods_by_workload[service := names.child("coordinator", name)]:
-                self._links[name] = self._open(names.address(service, snapshot.namespace), authority, declaration)
+            if name not in self._links and snapshot.pods_by_workload[service := names.child("coordinator", name)]:
+                address = names.address(service, snapshot.namespace)
+                self._links[name] = self._open(address, authority, declaration_of(name, snapshot))
         progress: dict[str, TaskProgress] = {}
         for name, link in self._links.items():
             progress |= link.director.progress

@@ -18,6 +18,11 @@ HOSPITAL = "fedchain.io/hospital"
 TASK = "fedchain.io/task"
 # On a new claim until it has been filled.
 FILLING = "fedchain.io/filling"
+# An administrator's label on a claim that tasks may read.
+PUBLIC = "fedchain.io/public"
+# On a Consortium's claims: the fingerprint of its certificate authority.
+AUTHORITY = "fedchain.io/authority"
+NODE = "kubernetes.io/hostname"
 
 CONFIG = Path("/fedchain/config")
 LEDGER_IDENTITY = Path("/fedchain/ledger")
@@ -29,12 +34,16 @@ _DATA = Path("/fedchain/data")
 _MAX_NAME = 52
 
 
-def child(component: str, *owners: str) -> str:
-    """A DNS label. A digest keeps apart names that are cut short, and pairs such as (a-b, c) and (a, b-c)."""
+def child(component: str, *owners: str, salt: str = "") -> str:
+    """A DNS label. A digest keeps apart names that are cut short, and pairs such as (a-b, c) and (a, b-c).
+
+    With an owner's UID as the `salt`, nobody can choose a name for it whose child takes the name of another's.
+    """
     name = "-".join(["fedchain", component, *owners])
-    if len(name) <= _MAX_NAME and len(owners) == 1:
+    if len(name) <= _MAX_NAME and len(owners) == 1 and not salt:
         return name
-    return f"{name[: _MAX_NAME - 9].rstrip('-')}-{hashlib.sha256('/'.join(owners).encode()).hexdigest()[:8]}"
+    distinct = "/".join([*owners, salt] if salt else owners)
+    return f"{name[: _MAX_NAME - 9].rstrip('-')}-{hashlib.sha256(distinct.encode()).hexdigest()[:8]}"
 
 
 def host(service: str, namespace: str) -> str:
@@ -45,8 +54,12 @@ def address(service: str, namespace: str) -> str:
     return f"{host(service, namespace)}:{PORT}"
 
 
+def default_dataset_claim(hospital: str) -> str:
+    return f"data-{hospital}"
+
+
 def dataset_claim(hospital: str, source: "Place") -> str:
-    return source.claim_name or f"data-{hospital}"
+    return source.claim_name or default_dataset_claim(hospital)
 
 
 def evaluation_claim(consortium: str, source: "Place") -> str:

@@ -16,7 +16,6 @@ Object = dict[str, Any]
 
 _DEFAULT_RESOURCES = {"requests": {"cpu": "20m", "memory": "256Mi"}}
 _PLACEMENT = ("nodeSelector", "tolerations", "priorityClassName", "runtimeClassName")
-_NODE = "kubernetes.io/hostname"
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,12 @@ def folder_mount(name: str, files: Iterable[str], path: Path, executable: str | 
 
 def claim_mount(name: str, path: Path, read_only: bool) -> Mount:
     return Mount(path, {"persistentVolumeClaim": {"claimName": name, "readOnly": read_only}}, read_only)
+
+
+def claims_in(pod: Object) -> list[str]:
+    """The claims that a Pod, or a Pod template, mounts."""
+    volumes = pod["spec"].get("volumes", ())
+    return [each["persistentVolumeClaim"]["claimName"] for each in volumes if "persistentVolumeClaim" in each]
 
 
 @dataclass(frozen=True)
@@ -138,12 +143,17 @@ class Pod:
     def _neighbours(self) -> Object:
         if hospital := self.labels.get(names.HOSPITAL):
             # A hospital's Pods share its volumes, which attach to one node.
-            together = {"labelSelector": {"matchLabels": {names.HOSPITAL: hospital}}, "topologyKey": _NODE}
+            together = {"labelSelector": {"matchLabels": {names.HOSPITAL: hospital}}, "topologyKey": names.NODE}
             return {"affinity": {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [together]}}}
         if consortium := self.labels.get(names.CONSORTIUM):
             # Copies of the ledger or the store should not fail together.
             alike = {"matchLabels": {names.CONSORTIUM: consortium, names.COMPONENT: self.component}}
-            apart = {"maxSkew": 1, "topologyKey": _NODE, "whenUnsatisfiable": "ScheduleAnyway", "labelSelector": alike}
+            apart = {
+                "maxSkew": 1,
+                "topologyKey": names.NODE,
+                "whenUnsatisfiable": "ScheduleAnyway",
+                "labelSelector": alike,
+            }
             return {"topologySpreadConstraints": [apart]}
         return {}
 

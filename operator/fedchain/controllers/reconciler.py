@@ -9,13 +9,14 @@ from typing import Any
 
 from fedchain.api.resources import KINDS, Resources
 from fedchain.controllers import consortium, hospital, task, zone
+from fedchain.controllers.cache import Cache
 from fedchain.controllers.channels import Channels
 from fedchain.controllers.cluster import Cluster
 from fedchain.controllers.links import Links
 from fedchain.controllers.plan import Plan
 from fedchain.controllers.pods import Object
 from fedchain.controllers.settings import OperatorSettings
-from fedchain.controllers.snapshot import Snapshot, key_of
+from fedchain.controllers.snapshot import Snapshot
 from fedchain.controllers.writer import Writer
 from fedchain.metrics import RECONCILING
 
@@ -45,13 +46,11 @@ def _resources(objects: Iterable[Object]) -> Resources:
 
 
 class Reconciler:
-    def __init__(
-        self, namespace: str, settings: OperatorSettings, cluster: Cluster, watched: Callable[[], Iterable[Object]]
-    ) -> None:
-        self._namespace, self._settings, self._watched = namespace, settings, watched
+    def __init__(self, namespace: str, settings: OperatorSettings, cluster: Cluster, cache: Cache) -> None:
+        self._namespace, self._settings, self._cache = namespace, settings, cache
         self._stale = asyncio.Event()
         self.snapshot: Snapshot | None = None
-        self.writer = Writer(cluster, namespace)
+        self._writer = Writer(cluster, cache, namespace)
         self._links, self._channels = Links(self.wake), Channels(self.wake)
 
     def wake(self) -> None:
@@ -74,10 +73,11 @@ class Reconciler:
                 await asyncio.wait_for(self._stale.wait(), _RESYNC_SECONDS)
 
     async def _pass(self) -> bool:
-        objects = self.writer.overlay({key_of(found): found for found in self._watched()})
+        objects = self._cache.visible_in(self._namespace)
+        self._writer.forget_all_but(objects)
         resources = _resources(objects.values())
         snapshot = self.snapshot = Snapshot(
-            self._namespace, self._settings, datetime.now(UTC), resources, objects, refusals=self.writer.refusals()
+            self._namespace, self._settings, datetime.now(UTC), resources, objects, refusals=self._writer.refusals()
         )
         self._links.update(snapshot)
         self._channels.update(snapshot)
@@ -85,10 +85,10 @@ class Reconciler:
         for plural, planner in _PLANNERS.items():
             for resource in getattr(resources, plural).values():
                 plans.append((resource, plan := planner(resource, snapshot)))
-                await self.writer.carry_out(plan, snapshot)
+                await self._writer.carry_out(plan, snapshot)
         # Children first: nothing waits for a status.
         for resource, plan in plans:
-            await self.writer.report(resource, plan, snapshot)
-        if self.writer.refusals() != snapshot.refusals:
+            await self._writer.report(resource, plan, snapshot)
+        if self._writer.refusals() != snapshot.refusals:
             self.wake()
         return bool(plans)

@@ -10,8 +10,10 @@ from fedchain.api.hospital import Balance, HospitalClient
 from fedchain.api.resource import Resource
 from fedchain.api.resources import Resources
 from fedchain.controllers import children, names
+from fedchain.controllers.authority import may_replace, recorded_fingerprint, sound_fingerprint
 from fedchain.controllers.plan import Finding
 from fedchain.controllers.pods import Object
+from fedchain.controllers.public_claims import PrivateClaims
 from fedchain.controllers.settings import OperatorSettings
 from fedchain.federation.messages import Contact, TaskProgress
 from fedchain.identity.authority import Authority
@@ -63,6 +65,20 @@ class Snapshot:
     def jobs_by_task(self) -> dict[str, list[Object]]:
         return self._by_label("Job", names.TASK)
 
+    @cached_property
+    def _claims_by_consortium(self) -> dict[str, list[Object]]:
+        return self._by_label("PersistentVolumeClaim", names.CONSORTIUM)
+
+    @cached_property
+    def private_claims(self) -> PrivateClaims:
+        # `resources` leaves out a hospital that is being deleted, whose data is as private as before.
+        leaving = (
+            HospitalClient.model_validate(found, extra="ignore")
+            for (kind, _), found in self.objects.items()
+            if kind == "HospitalClient" and found["metadata"].get("deletionTimestamp")
+        )
+        return PrivateClaims([*self.resources.hospitalclients.values(), *leaving], self.objects)
+
     def files(self, secret: str) -> dict[str, bytes]:
         return {
             name: base64.b64decode(text)
@@ -80,11 +96,21 @@ class Snapshot:
     def lifetime(self, consortium: str) -> timedelta:
         return timedelta(seconds=self.resources.consortia[consortium].spec.certificate_seconds)
 
+    def recorded_authority(self, consortium: str) -> str | None:
+        """The fingerprint of the authority that the consortium was last seen to have."""
+        return recorded_fingerprint(self.resources.consortia[consortium], self._claims_by_consortium[consortium])
+
     def authority(self, consortium: str) -> Authority | None:
-        root = (
-            self.credentials(names.child("authority", consortium)) if consortium in self.resources.consortia else None
+        """None while it is missing, damaged, or not the consortium's own."""
+        resource, root = (
+            self.resources.consortia.get(consortium),
+            self.credentials(names.child("authority", consortium)),
         )
-        return Authority(root, self.lifetime(consortium)) if root else None
+        if not (resource and root and (found := sound_fingerprint(root))):
+            return None
+        recorded = self.recorded_authority(consortium)
+        is_own = found == recorded or may_replace(resource, recorded)
+        return Authority(root, self.lifetime(consortium)) if is_own else None
 
     def is_suspended(self, consortium: str | None) -> bool:
         return bool((found := self.resources.consortia.get(consortium or "")) and found.spec.suspend)

@@ -7,7 +7,7 @@ from fedchain.api.hospital import HospitalClient
 from fedchain.api.task import ENDINGS, TaskStatus, TrainingTask
 from fedchain.controllers import jobs
 from fedchain.controllers.consortium import coordinator_cause, records_cause, suspended
-from fedchain.controllers.diagnosis import condition_of, data_claim_cause, workload_cause
+from fedchain.controllers.diagnosis import condition_of, data_claim_cause, public_claim_cause, workload_cause
 from fedchain.controllers.hospital import hospital_cause
 from fedchain.controllers.plan import Finding, Plan, as_before, good, pending, problem, worst
 from fedchain.controllers.snapshot import Snapshot
@@ -26,6 +26,13 @@ def is_over(task: TrainingTask, now: datetime) -> bool:
 
 
 def plan(task: TrainingTask, snapshot: Snapshot) -> Plan:
+    result = _plan(task, snapshot)
+    forbidden = [job for job in snapshot.jobs_by_task[task.name] if jobs.reads_forbidden_claim(job, snapshot)]
+    result.unwanted += [job for job in forbidden if job not in result.unwanted]
+    return result
+
+
+def _plan(task: TrainingTask, snapshot: Snapshot) -> Plan:
     status, progress = task.status or TaskStatus(), _progress(task, snapshot)
     fields = status.model_dump(mode="json", exclude_none=True, exclude={"conditions"})
     existing = snapshot.jobs_by_task[task.name]
@@ -156,5 +163,8 @@ def _member_cause(task: TrainingTask, hospital: HospitalClient, snapshot: Snapsh
 def _evaluation_cause(task: TrainingTask, snapshot: Snapshot) -> Finding | None:
     if not task.spec.publications():
         return None
-    claims = (data_claim_cause(snapshot, claim) for claim in jobs.evaluation_claims(task).values())
+    claims = (
+        public_claim_cause(snapshot, claim) or data_claim_cause(snapshot, claim)
+        for claim in jobs.evaluation_claims(task).values()
+    )
     return worst(*claims, workload_cause(snapshot, "Job", jobs.evaluation_name(task)))

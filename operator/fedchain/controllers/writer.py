@@ -1,12 +1,14 @@
 """Carry out plans in one namespace, writing only what differs."""
 
 import logging
+from collections.abc import Container
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
 from fedchain.api.base import API_VERSION
 from fedchain.api.resource import Resource
+from fedchain.controllers.cache import Cache
 from fedchain.controllers.children import TEMPLATE_DIGEST, digest
 from fedchain.controllers.cluster import Cluster, Rejected
 from fedchain.controllers.diagnosis import condition_of
@@ -19,10 +21,6 @@ log = logging.getLogger(__name__)
 _RETRY_REFUSED_SECONDS = 10
 
 
-def _version(found: Object) -> int:
-    return int(found["metadata"]["resourceVersion"])
-
-
 def _content(found: Object) -> str:
     """Changes when anyone edits the object, but not with its status."""
     metadata = found["metadata"]
@@ -30,26 +28,13 @@ def _content(found: Object) -> str:
 
 
 class Writer:
-    def __init__(self, cluster: Cluster, namespace: str) -> None:
-        self._cluster, self._namespace = cluster, namespace
-        self._written: dict[Key, Object] = {}
+    def __init__(self, cluster: Cluster, cache: Cache, namespace: str) -> None:
+        self._cluster, self._cache, self._namespace = cluster, cache, namespace
         self._applied: dict[Key, tuple[str, str]] = {}
         self._refused: dict[Key, tuple[str, datetime, str]] = {}
 
-    def overlay(self, watched: dict[Key, Object]) -> dict[Key, Object]:
-        """The watches lag behind our own writes. Acting on them alone would, say, issue a certificate twice."""
-        self._written = {
-            key: each
-            for key, each in self._written.items()
-            if key not in watched or _version(watched[key]) < _version(each)
-        }
-        return watched | self._written
-
-    def forget(self, deleted: Object) -> None:
-        key = key_of(deleted)
-        if key in self._written and self._written[key]["metadata"]["uid"] == deleted["metadata"]["uid"]:
-            del self._written[key]
-        self._applied.pop(key, None)
+    def forget_all_but(self, existing: Container[Key]) -> None:
+        self._applied = {key: each for key, each in self._applied.items() if key in existing}
 
     def refusals(self) -> dict[Key, str]:
         return {key: said for key, (_, _, said) in self._refused.items()}
@@ -57,12 +42,19 @@ class Writer:
     async def carry_out(self, plan: Plan, snapshot: Snapshot) -> None:
         for unwanted in plan.unwanted:
             await self._cluster.delete(self._namespace, unwanted)
+        is_owner_confirmed = False
         for wanted in plan.children:
             key = key_of(wanted)
             tried, when, _ = self._refused.get(key, ("", snapshot.now, ""))
             if tried == digest(wanted) and (snapshot.now - when).total_seconds() < _RETRY_REFUSED_SECONDS:
                 continue
             try:
+                owners = wanted["metadata"].get("ownerReferences")
+                if owners and key not in snapshot.objects and not is_owner_confirmed:
+                    # The child may be missing because its owner was deleted, which another watch has yet to report.
+                    if not await self._cluster.exists(self._namespace, owners[0]):
+                        return
+                    is_owner_confirmed = True
                 await self._converge(wanted, snapshot)
                 self._refused.pop(key, None)
             except Rejected as error:
@@ -83,10 +75,10 @@ class Writer:
                 return
         if wanted["kind"] == "Secret" and "ownerReferences" not in wanted["metadata"]:
             # An authority is never overwritten, even one that we cannot see.
-            written = await self._cluster.create(self._namespace, wanted)
+            write = self._cluster.create(self._namespace, wanted)
         else:
-            written = await self._cluster.apply(self._namespace, wanted)
-        snapshot.objects[key] = self._written[key] = written
+            write = self._cluster.apply(self._namespace, wanted)
+        written = snapshot.objects[key] = await self._cache.write_through(write)
         self._applied[key] = digest(wanted), _content(written)
 
     async def report(self, resource: Resource, plan: Plan, snapshot: Snapshot) -> None:
@@ -98,8 +90,8 @@ class Writer:
         about = {"apiVersion": API_VERSION, "kind": key[0]}
         metadata = {"name": resource.name, "uid": resource.metadata.uid}
         try:
-            self._written[key] = await self._cluster.apply(
-                self._namespace, about | {"metadata": metadata, "status": status}, "/status"
+            await self._cache.write_through(
+                self._cluster.apply(self._namespace, about | {"metadata": metadata, "status": status}, "/status")
             )
         except Rejected as error:
             log.info("status of %s %s/%s: %s", key[0], self._namespace, key[1], error)

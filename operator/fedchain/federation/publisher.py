@@ -6,6 +6,7 @@ from pathlib import Path
 
 from fedchain.blob import Blob
 from fedchain.data import formats
+from fedchain.data.confinement import require_confined
 from fedchain.errors import DataError, FedChainError
 from fedchain.federation import protocol
 from fedchain.federation.messages import MAX_EVALUATION_BYTES, Nothing, Publication, Wanted
@@ -36,7 +37,7 @@ async def run_publisher(
                 break
         assert task
         if not task.started_at:
-            reading, first = first or read_publications(settings, settings.paths), None
+            reading, first = first or read_publications(settings, settings.paths, settings.roots), None
             await _publish(settings, await reading, coordinator)
         return bool(task.started_at)
 
@@ -56,8 +57,11 @@ def _require_small(size: int) -> None:
         raise DataError(f"it is larger than {MAX_EVALUATION_BYTES >> 30} GiB in memory")
 
 
-def _content(settings: Wanted, use: str, path: Path) -> Blob:
-    if settings.evaluation and (source := settings.evaluation.sources().get(use)):
+def _content(settings: Wanted, use: str, path: Path, root: Path | None) -> Blob:
+    source = settings.evaluation.sources().get(use) if settings.evaluation else None
+    if root:
+        require_confined(root, path, source.labels if source else None)
+    if source:
         examples = formats.read_evaluation_set(path, source, formats.Needs(settings.model.side))
         _require_small(len(examples) * examples.inputs[:1].nbytes)
         content = Blob(examples.pack())
@@ -67,12 +71,12 @@ def _content(settings: Wanted, use: str, path: Path) -> Blob:
     return content
 
 
-async def read_publications(wanted: Wanted, paths: dict[str, Path]) -> Readings:
+async def read_publications(wanted: Wanted, paths: dict[str, Path], roots: dict[str, Path] | None = None) -> Readings:
     """Each one, or why it cannot be read."""
     found: Readings = {}
     for use, path in paths.items():
         try:
-            found[use] = await asyncio.to_thread(_content, wanted, use, path)
+            found[use] = await asyncio.to_thread(_content, wanted, use, path, roots[use] if roots else None)
         except FedChainError as error:
             found[use] = str(error)[:2000]
     return found

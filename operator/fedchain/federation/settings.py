@@ -50,3 +50,5 @@ class PublisherSettings(Wanted):
     coordinator: str
     task: str
     paths: dict[str, Path]
+    roots: dict[str, Path] | None = None
+    """On a cluster, where each path's claim is mounted. Nothing outside that is read."""
