@@ -11,15 +11,18 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fedchain.api.base import NAME_PATTERN
+from fedchain.api.consortium import ConsortiumStatus
 from fedchain.api.resources import Resources
 from fedchain.api.source import Source
 from fedchain.api.status import Condition
 from fedchain.api.validation import validate
-from fedchain.controllers import consortium, hospital, names, task, zone
+from fedchain.controllers import children, consortium, hospital, jobs, names, pods, task, zone
 from fedchain.controllers.plan import Plan, good, problem
 from fedchain.controllers.settings import OperatorSettings
 from fedchain.controllers.snapshot import Snapshot, key_of
 from fedchain.federation.messages import Contact, TaskProgress
+from fedchain.federation.settings import PublisherSettings
+from fedchain.identity.authority import Authority, fingerprint
 from fedchain.identity.channel import RELEASE
 from fedchain.identity.credentials import Identity
 from tests import samples
@@ -37,13 +40,30 @@ def settled(documents, settings=SETTINGS):
         document["metadata"]["uid"] = f"uid-{document['metadata']['name']}"
         snapshot.resources.add(validate(document))
     for name in ("evaluation-cardio", *(f"data-{each}" for each in snapshot.resources.hospitalclients)):
-        claim = {"kind": "PersistentVolumeClaim", "metadata": {"name": name}, "status": {"phase": "Bound"}}
-        snapshot.objects[key_of(claim)] = claim
-    for _ in range(4):
+        add_claim(snapshot, name, is_marked=name.startswith("evaluation"))
+    return converged(snapshot)
+
+
+def add_claim(snapshot, name, is_marked=True, volume=None, **spec):
+    metadata = {"name": name, "labels": {names.PUBLIC: "true"} if is_marked else {}}
+    if volume:
+        spec["volumeName"] = f"pv-{name}"
+        snapshot.objects["PersistentVolume", f"pv-{name}"] = {"metadata": {"name": f"pv-{name}"}, "spec": volume}
+    claim = {"kind": "PersistentVolumeClaim", "metadata": metadata, "spec": spec, "status": {"phase": "Bound"}}
+    snapshot.objects[key_of(claim)] = claim
+
+
+def next_pass(snapshot):
+    return Snapshot("ns", snapshot.settings, NOW, snapshot.resources, snapshot.objects)
+
+
+def converged(snapshot):
+    for _ in range(5):
+        snapshot = next_pass(snapshot)
         for child in all_children(snapshot):
             child["metadata"]["creationTimestamp"] = NOW.isoformat()
             snapshot.objects[key_of(child)] = child
-    return Snapshot("ns", settings, NOW, snapshot.resources, snapshot.objects)
+    return next_pass(snapshot)
 
 
 def all_children(snapshot):
@@ -59,7 +79,7 @@ def all_children(snapshot):
 
 
 def job_of(snapshot, name):
-    return snapshot.get("Job", names.child("train", "study", name))["spec"]["template"]["spec"]
+    return snapshot.get("Job", names.child("train", "study", name, salt="uid-study"))["spec"]["template"]["spec"]
 
 
 def test_what_holds_data_has_no_owner_and_all_else_has_one():
@@ -121,6 +141,200 @@ def test_a_users_text_is_not_expanded_by_the_kubelet():
     variables = job_of(settled(samples.consortium({"label": "$(HOME) $$"})), "a")["containers"][0]["env"]
     # The kubelet reads $$ as $, and expands nothing that follows it.
     assert '"label":"$$(HOME) $$$$"' in variables[-1]["value"]
+
+
+def reading_from(claim, use="test"):
+    """A task that takes one of its publications from the claim."""
+    if use == "weights":
+        return {"model": {"name": "resnet18", "weights": {"path": "a.csv", "claimName": claim}}, "evaluation": None}
+    return {"evaluation": {use: samples.table("a.csv") | {"claimName": claim}}}
+
+
+def study_plan(snapshot):
+    for (kind, _), each in snapshot.objects.items():
+        each |= {"status": {"phase": "Bound"}} if kind == "PersistentVolumeClaim" else {}
+    return task.plan(snapshot.resources.trainingtasks["study"], next_pass(snapshot))
+
+
+def publisher_of(snapshot):
+    """The Progressing condition, the publisher's Jobs that are wanted, and the Jobs that are to go."""
+    plan = study_plan(snapshot)
+    made = [each for each in plan.children if each["metadata"]["labels"][names.COMPONENT] == "publisher"]
+    return plan.findings.get("Progressing"), made, plan.unwanted
+
+
+@pytest.mark.parametrize("use", ["validation", "test", "weights"])
+def test_a_task_reads_a_claim_only_while_it_is_marked_public(use):
+    snapshot = settled(samples.consortium(**reading_from("shared", use)))
+    add_claim(snapshot, "shared", is_marked=False)
+    finding, made, _ = publisher_of(snapshot)
+    assert (finding.reason, made) == ("ClaimNotPublic", [])
+    assert finding.message.endswith("kubectl label pvc shared fedchain.io/public=true --overwrite -n ns")
+
+    add_claim(snapshot, "shared")
+    _, (job,), unwanted = publisher_of(snapshot := converged(snapshot))
+    assert (pods.claims_in(job["spec"]["template"]), unwanted) == (["shared"], [])
+    told = PublisherSettings.model_validate_json(job["spec"]["template"]["spec"]["containers"][0]["env"][-1]["value"])
+    assert told.roots == {use: names.data_mount("shared")}
+
+    snapshot.get("PersistentVolumeClaim", "shared")["metadata"]["labels"][names.PUBLIC] = "false"
+    assert publisher_of(snapshot)[1:] == ([], [snapshot.objects[key_of(job)]])
+
+
+@pytest.mark.parametrize(
+    ("claim", "words"),
+    [
+        ("data-a", "hospital a"),
+        ("archive", "hospital elsewhere"),
+        ("data-elsewhere", "hospital elsewhere"),
+        ("fedchain-state-a", "own keys"),
+        ("fedchain-state-deleted", "own keys"),
+        *((each, "own keys") for each in consortium.claims(validate(samples.resource("Consortium", "other")))),
+        ("fedchain-records-cardio", "own keys"),
+    ],
+)
+def test_no_mark_makes_a_claim_of_a_hospital_or_of_fedchain_public(claim, words):
+    stranger = samples.hospital("elsewhere", "another-consortiums", name="other", claimName="archive")
+    snapshot = settled([*samples.consortium(**reading_from(claim)), stranger])
+    add_claim(snapshot, claim)
+    finding, made, _ = publisher_of(snapshot)
+    assert (finding.reason, made) == ("ClaimPrivate", [])
+    assert words in finding.message
+
+
+def on_node(name, path):
+    rule = {"key": names.NODE, "operator": "In", "values": [name]}
+    return {
+        "local": {"path": path},
+        "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchExpressions": [rule]}]}},
+    }
+
+
+NFS = {"nfs": {"server": "files", "path": "/ward/a"}}
+NFS_DRIVER = {"driver": "nfs", "volumeHandle": "any", "volumeAttributes": {"server": "files", "share": "/ward"}}
+DISK = {"driver": "disk", "volumeHandle": "1"}
+
+
+@pytest.mark.parametrize(
+    ("private", "marked", "is_read"),
+    [
+        (NFS, {"volumeName": "pv-data-a"}, False),
+        (NFS, {"dataSource": {"kind": "PersistentVolumeClaim", "name": "data-a"}}, False),
+        (NFS, {"volume": {"nfs": {"server": "files", "path": "/ward/"}}}, False),
+        (NFS, {"volume": {"nfs": {"server": "files", "path": "/ward/a/2026"}}}, False),
+        (NFS, {"volume": {"csi": NFS_DRIVER}}, False),
+        (NFS, {"volume": {"nfs": {"server": "files", "path": "/ward/all"}}}, True),
+        ({"csi": DISK}, {"volume": {"csi": DISK | {"readOnly": True}}}, False),
+        ({"csi": DISK}, {"volume": {"csi": DISK | {"volumeHandle": "2"}}}, True),
+        (on_node("one", "/mnt/a"), {"volume": {"hostPath": {"path": "/mnt"}}}, False),
+        (on_node("one", "/mnt/a"), {"volume": on_node("two", "/mnt/a")}, True),
+    ],
+)
+def test_another_claim_to_a_hospitals_files_is_as_private(private, marked, is_read):
+    snapshot = settled(samples.consortium(**reading_from("alias")))
+    add_claim(snapshot, "data-a", is_marked=False, volume=private)
+    add_claim(snapshot, "alias", **marked)
+    finding, made, _ = publisher_of(snapshot)
+    assert (bool(made), finding.reason != "ClaimPrivate") == (is_read, is_read)
+
+
+def test_a_job_goes_when_a_hospital_takes_its_claim_even_if_the_task_now_names_another():
+    snapshot = settled(samples.consortium())
+    _, (job,), _ = publisher_of(snapshot)
+    edited = samples.task(**reading_from("absent"))
+    edited["metadata"]["uid"] = "uid-study"
+    snapshot.resources.add(validate(edited))
+    assert publisher_of(snapshot)[1:] == ([], [])
+    leaving = samples.hospital("leaving", claimName="evaluation-cardio")
+    leaving["metadata"]["deletionTimestamp"] = NOW.isoformat()
+    snapshot.objects[key_of(leaving)] = leaving
+    assert publisher_of(snapshot)[1:] == ([], [snapshot.objects[key_of(job)]])
+
+
+def test_a_task_that_has_started_goes_on_without_a_mark():
+    documents = samples.consortium()
+    documents[-1]["status"] = {"phase": "Running", "startedAt": "then"}
+    snapshot = settled(documents)
+    add_claim(snapshot, "evaluation-cardio", is_marked=False)
+    plan = study_plan(snapshot)
+    assert (plan.fields["phase"], len(plan.children), plan.unwanted) == ("Running", 3, [])
+    assert not any(each.warning for each in plan.findings.values())
+
+
+def test_no_choice_of_name_gives_a_task_the_job_of_another():
+    def job_name(name):
+        document = samples.task(name)
+        document["metadata"]["uid"] = f"uid-{name}"
+        return jobs.evaluation_name(validate(document))
+
+    taken = job_name("x" * 60)
+    assert job_name(taken.removeprefix("fedchain-evaluation-")) != taken
+
+
+AUTHORITY = ("Secret", "fedchain-authority-cardio")
+FOREIGN = Authority.create("cardio").root
+
+
+def consortium_plan(snapshot, status=None, annotations=None):
+    resource = snapshot.resources.consortia["cardio"]
+    metadata = resource.metadata.model_copy(update={"annotations": annotations or {}})
+    snapshot.resources.add(resource.model_copy(update={"metadata": metadata, "status": status}))
+    plan = consortium.plan(snapshot.resources.consortia["cardio"], next_pass(snapshot))
+    return plan, AUTHORITY in map(key_of, plan.children)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (None, "is missing"),
+        ({"tls.key": b""}, "is damaged"),
+        ({"tls.key": FOREIGN.key}, "is damaged"),
+        ({"tls.crt": b"-----BEGIN CERT"}, "is damaged"),
+        ({"ca.crt": FOREIGN.certificate}, "is damaged"),
+        (FOREIGN.files(), "holds another authority"),
+    ],
+)
+@pytest.mark.parametrize("evidence", ["status", "claims"])
+def test_an_authority_that_is_lost_is_reported_and_nothing_is_issued(change, words, evidence):
+    snapshot = settled(samples.consortium())
+    recorded = fingerprint(snapshot.authority("cardio").root.certificate)
+    damaged = children.secret(AUTHORITY[1], None, snapshot.files(AUTHORITY[1]) | (change or {}))
+    del snapshot.objects[AUTHORITY]
+    snapshot.objects |= {AUTHORITY: damaged} if change else {}
+    if evidence == "status":
+        del snapshot.objects["PersistentVolumeClaim", "fedchain-records-cardio"]
+    plan, _ = consortium_plan(snapshot, ConsortiumStatus(authority=recorded) if evidence == "status" else None)
+    assert (plan.findings["Ready"].reason, plan.fields["authority"]) == ("KeysLost", recorded)
+    assert words in plan.findings["Ready"].message
+    assert not [each for each in all_children(next_pass(snapshot)) if each["kind"] == "Secret"]
+    assert publisher_of(snapshot)[0].reason == "KeysLost"
+
+
+@pytest.mark.parametrize("is_stamped", [True, False], ids=["claims of 0.2", "claims of 0.1"])
+@pytest.mark.parametrize("records", [samples.EMBEDDED, {}], ids=["embedded", "default"])
+def test_the_annotation_in_the_message_allows_one_new_authority(records, is_stamped):
+    snapshot = settled(samples.consortium(records=records))
+    lost = snapshot.objects.pop(AUTHORITY)
+    for each in () if is_stamped else snapshot.objects.values():
+        each["metadata"].get("annotations", {}).pop(names.AUTHORITY, None)
+    plan, is_made = consortium_plan(snapshot)
+    assert not is_made
+    asked = dict(re.findall(r"annotate consortium cardio (\S+)=(\S+)", plan.findings["Ready"].message))
+    assert consortium_plan(snapshot, annotations=asked)[1]
+
+    snapshot = converged(snapshot)
+    assert snapshot.objects[AUTHORITY]["data"] != lost["data"]
+    assert snapshot.credentials("fedchain-ticket-a").authority == snapshot.authority("cardio").root.certificate
+    del snapshot.objects[AUTHORITY]
+    plan, is_made = consortium_plan(snapshot, annotations=asked)
+    assert (plan.findings["Ready"].reason, is_made) == ("KeysLost", False)
+
+
+@pytest.mark.parametrize("file", ["founder", "genesis.block", "authority.tls.key"])
+def test_damaged_keys_of_fabric_are_reported(file):
+    snapshot = settled(samples.consortium(records={}))
+    snapshot.get("Secret", "fedchain-orderers-cardio")["data"][file] = ""
+    assert consortium_plan(snapshot)[0].findings["Ready"].reason == "KeysLost"
 
 
 def test_fabrics_keys_are_never_made_anew_for_volumes_that_exist():
@@ -244,7 +458,11 @@ def test_a_remote_hospital_has_nothing_in_the_cluster_but_a_status(contact, reas
     snapshot.contacts["c"] = contact
     plan = hospital.plan(snapshot.resources.hospitalclients["c"], snapshot)
     assert (plan.findings["Ready"].reason, plan.children) == (reason, [])
-    assert not snapshot.get("Job", names.child("train", "study", "c"))
+    assert {each["metadata"]["labels"].get(names.HOSPITAL) for each in snapshot.jobs_by_task["study"]} == {
+        "a",
+        "b",
+        None,
+    }
 
 
 def test_renewal_restarts_only_fabrics_nodes_and_those_one_at_a_time(monkeypatch):

@@ -12,9 +12,10 @@ from tests.cluster.certificates import Authority
 from tests.cluster.components import Components
 from tests.cluster.network import API_SERVICE_ADDRESS, LOOPBACK, SERVICE_RANGE
 from tests.cluster.ports import accepts_connections, free_ports
-from tests.cluster.programs import ClusterError, require
+from tests.cluster.programs import ClusterError, require, run
 
-PROGRAMS = ("etcd", "kube-apiserver")
+PROGRAMS = ("etcd", "etcdctl", "kube-apiserver")
+_ETCD_URL = "etcd.url"
 
 
 @contextmanager
@@ -38,6 +39,12 @@ def control_plane() -> Iterator[Path]:
             components.stop()
 
 
+def expire_watches(kubeconfig: Path) -> None:
+    """Drops etcd's history, as a restart drops the API server's cache, so that no watch can resume where it was."""
+    etcdctl = ["etcdctl", f"--endpoints={(kubeconfig.parent / _ETCD_URL).read_text()}"]
+    run(*etcdctl, "compact", json.loads(run(*etcdctl, "get", "any", "--write-out=json"))["header"]["revision"])
+
+
 class ApiServer:
     def __init__(self, components: Components, address: str):
         self._components = components
@@ -53,6 +60,7 @@ class ApiServer:
 
     def start(self, *flags: str) -> None:
         etcd, peer = f"http://{LOOPBACK}:{self._etcd_port}", f"http://{LOOPBACK}:{self._peer_port}"
+        self._components.write(_ETCD_URL, etcd)
         self._components.start(
             "etcd",
             "etcd",
