@@ -64,15 +64,16 @@ class Namespace:
             found = {each["type"]: each for each in self.status(what)["conditions"]}[condition]
             assert found["reason"] == reason, found
             assert words in found["message"], found
+            return found["message"]
 
-        eventually(probe)
+        return eventually(probe)
 
-    def expect_training(self, rounds=40):
+    def expect_training(self, rounds=40, task="study"):
         """Waits for rounds that began after this call."""
-        reached = eventually(self.status).get("round", 0)
+        reached = eventually(lambda: self.status(f"task/{task}")).get("round", 0)
 
         def probe():
-            status = self.status()
+            status = self.status(f"task/{task}")
             assert status["round"] > reached + rounds, status
 
         eventually(probe)

@@ -67,6 +67,7 @@ def test_a_running_network_gains_an_organisation_survives_restarts_and_settles_a
 
     member = tmp_path / "member"
     uploaded.kubectl("fedchain", "audit", "credentials", "ethics board", "--out", member)
+    assert (member / "tls.key").stat().st_mode & 0o777 == 0o600
     run("fedchain", "audit", "verify", tmp_path / "out", "--ca", member / "ca.crt")
     with forwarded(uploaded, "service/fedchain-coordinator-cardio", 8443) as port:
         tls = {"verify": member / "ca.crt", "cert": (member / "tls.crt", member / "tls.key")}

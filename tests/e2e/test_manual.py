@@ -108,6 +108,7 @@ def test_the_manual(reader, release, capsys):
             for step, block in {"helm": f"helm install{installing}", "ready": describe, "invited": invite}.items():
                 reader.types(block, home)
                 moments[step] = time.monotonic() - began
+            assert (folder / "invitation.sh").stat().st_mode & 0o777 == 0o600
             served = reader.types(join, home, machine.command(), **own)
             moments["joined"] = time.monotonic() - began
             home.kubectl("wait", "task/first", "--for=jsonpath={.status.startedAt}", "--timeout=3m")

@@ -64,7 +64,17 @@ def test_any_order_works_and_every_wait_names_its_cause(uploaded, tmp_path):
         "Declined",
     }
 
-    uploaded.patch("task/study", rounds=3)
+    def has_no_publisher():
+        assert not uploaded.get("jobs", "-l", "app.kubernetes.io/component=publisher")
+
+    uploaded.kubectl("label", "pvc/data-a", "fedchain.io/public=true")
+    uploaded.patch("task/study", evaluation={"test": {"claimName": "data-a", "path": "a.csv"}})
+    waits("ClaimPrivate", "data-a is for the data of the hospital a")
+    uploaded.kubectl("label", "pvc/evaluation-cardio", "fedchain.io/public-")
+    eventually(has_no_publisher)
+    uploaded.kubectl("label", "pvc/evaluation-cardio", "fedchain.io/public=true")
+
+    uploaded.patch("task/study", rounds=3, evaluation={"test": {"claimName": None, "path": "test.csv"}})
     samples.write_table(tmp_path / "later.csv")
     uploaded.kubectl(
         "fedchain",
