@@ -15,8 +15,8 @@ from tests.e2e.shell import ENDLESS, attempt, eventually, run
 from tests.manual import blocks
 from tests.test_backup import RELEASED
 
-# Enough that the upgrade, which begins after ten, falls well inside the task.
-ROUNDS = 250
+# Enough that the upgrade falls well inside the task, and few enough to end while the certificates run out.
+ROUNDS = 120
 PRIVATE = {"budget": {"epsilon": 3, "delta": 1e-5, "unit": "Patient"}, "oneRecordPerPatient": True}
 
 
