@@ -111,6 +111,10 @@ def test_a_running_task_survives_suspension_deletions_and_the_operator(uploaded,
     uploaded.kubectl("delete", "jobs", "-l", "app.kubernetes.io/component=publisher")
     children = uids(uploaded, CHILDREN)
     uploaded.kubectl("delete", CHILDREN, "-l", "app.kubernetes.io/managed-by=fedchain")
+    # The authority was among them, and a new one is made only on request.
+    advice = uploaded.expect("consortium/cardio", "Ready", "KeysLost", "fedchain-authority-cardio is missing")
+    assert ("Secret", "fedchain-authority-cardio") not in uids(uploaded, "secrets")
+    run(*advice.rpartition("run ")[2].split())
 
     def all_back():
         now = uids(uploaded, CHILDREN)
