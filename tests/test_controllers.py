@@ -1,6 +1,7 @@
 """The controllers' pure decisions. What they do to a cluster is tested in e2e."""
 
 import re
+import shutil
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -18,6 +19,7 @@ from fedchain.api.status import Condition
 from fedchain.api.validation import validate
 from fedchain.controllers import children, consortium, hospital, jobs, names, pods, task, zone
 from fedchain.controllers.plan import Plan, good, problem
+from fedchain.controllers.public_claims import PrivateClaims
 from fedchain.controllers.settings import OperatorSettings
 from fedchain.controllers.snapshot import Snapshot, key_of
 from fedchain.federation.messages import Contact, TaskProgress
@@ -26,6 +28,7 @@ from fedchain.identity.authority import Authority, fingerprint
 from fedchain.identity.channel import RELEASE
 from fedchain.identity.credentials import Identity
 from tests import samples
+from tests.cluster.programs import run, search_path
 from tests.policies import End, allows, end_of
 from tests.test_watching import rendered
 
@@ -200,6 +203,15 @@ def test_no_mark_makes_a_claim_of_a_hospital_or_of_fedchain_public(claim, words)
     finding, made, _ = publisher_of(snapshot)
     assert (finding.reason, made) == ("ClaimPrivate", [])
     assert words in finding.message
+
+
+def test_the_state_claim_of_the_hospitals_chart_is_private():
+    values = ["--set=image.registry=registry.example", "--set=policy.datasets[0].name=vitals"]
+    command = ["helm", "template", "ward", samples.ROOT / "charts/fedchain-hospital", *values]
+    if not shutil.which("helm", path=search_path()):
+        pytest.skip("needs helm")
+    (claim,) = (each for each in yaml.safe_load_all(run(*command)) if each["kind"] == "PersistentVolumeClaim")
+    assert "own keys" in PrivateClaims([], {key_of(claim): claim}).objection("ward-state")
 
 
 def on_node(name, path):

@@ -85,12 +85,8 @@ def _claims(kubectl: Kubectl, manifests: Manifests, only: Collection[str]) -> li
     for task in () if only else manifests.trainingtasks.values():
         consortium = manifests.consortia.get(task.spec.consortium)
         for source in task.spec.publications().values():
-            add(
-                names.evaluation_claim(task.spec.consortium, source),
-                task,
-                source,
-                consortium.spec if consortium else ConsortiumSpec(),
-            )
+            name = names.evaluation_claim(task.spec.consortium, source)
+            add(name, task, source, consortium.spec if consortium else ConsortiumSpec())
     if not claims:
         raise FedChainError("the manifests name no trial or evaluation data; private data stays with its hospital")
     return list(claims.values())
