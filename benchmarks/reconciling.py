@@ -3,12 +3,9 @@
 import asyncio
 import json
 import multiprocessing
-import os
 import subprocess
 import time
-from pathlib import Path
 from typing import Any
-from unittest.mock import patch
 
 import psutil
 
@@ -17,6 +14,7 @@ from fedchain.api.workload import Storage
 from fedchain.controllers import children
 from tests import samples
 from tests.cluster import control_plane, search_path
+from tests.cluster.operator import operate
 
 HOSPITALS, ZONES = 1000, 10
 # Long enough for several of the operator's routine passes.
@@ -24,27 +22,6 @@ _IDLE_SECONDS = 35
 _WRITES = ("POST", "PUT", "PATCH", "APPLY", "DELETE")
 _OURS = ("consortia", "meczones", "hospitalclients", "trainingtasks")
 _CHILDREN = ("secrets", "persistentvolumeclaims", "jobs", "deployments", "services")
-
-
-def _operate(kubeconfig: Path) -> None:
-    """As in its Pod, but for where it finds the API server and where it listens."""
-    os.environ["KUBECONFIG"] = str(kubeconfig)
-    import kopf
-    import kubernetes
-
-    from fedchain.controllers import operator
-    from fedchain.controllers.settings import OperatorSettings
-    from fedchain.federation.parts import tune_process
-
-    tune_process()
-    with (
-        patch.object(kubernetes.config, "load_incluster_config", lambda: kubernetes.config.load_config()),
-        patch.object(kopf, "login_with_service_account", kopf.login_with_kubeconfig),
-        patch.object(operator, "_HEALTH", None),
-        patch.object(operator, "_METRICS", "127.0.0.1:0"),
-    ):
-        images = dict.fromkeys((name for name in OperatorSettings.model_fields if name.endswith("_image")), "unused")
-        asyncio.run(operator.run_operator(OperatorSettings(**images)))
 
 
 async def measure() -> dict[str, Any]:
@@ -86,7 +63,7 @@ async def measure() -> dict[str, Any]:
             *(children.claim(f"data-hospital-{each}", Storage()) for each in range(HOSPITALS)),
             samples.task(),
         )
-        process = multiprocessing.get_context("spawn").Process(target=_operate, args=[kubeconfig], daemon=True)
+        process = multiprocessing.get_context("spawn").Process(target=operate, args=[kubeconfig], daemon=True)
         process.start()
         try:
             say("reconciling")

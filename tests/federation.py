@@ -30,8 +30,6 @@ ZONES = {"a": "north", "b": "north", "c": "south"}
 FIVE = ZONES | {"d": "south", "e": "north"}
 SERVERS = ("coordinator", "north", "south")
 PLAIN = {"scheme": "None"}
-# Over many rounds, privacy noise now and then makes an honest total look harmful.
-UNSCREENED = {"enabled": False}
 
 
 class Federation:

@@ -24,7 +24,7 @@ from fedchain.federation.hospital.participant import Participant
 from fedchain.identity.envelope import HOSPITAL_FILE, Opener
 from fedchain.store.folder import FolderStore
 from tests import samples
-from tests.federation import FIVE, UNSCREENED, in_a_loop, running
+from tests.federation import FIVE, in_a_loop, running
 from tests.rounds import secret_key
 
 OFF = {"enabled": False}
@@ -312,7 +312,7 @@ async def test_a_hospital_may_drop_out_at_any_point(folder, monkeypatch, call, s
 
 @in_a_loop
 async def test_a_group_below_the_least_waits_and_says_so_until_a_hospital_returns(folder):
-    async with running(folder, screening=UNSCREENED, rounds=30, deadlineSeconds=1) as federation:
+    async with running(folder, rounds=30, deadlineSeconds=1) as federation:
         await federation.until(lambda progress: progress.round >= 2)
         await federation.stop("c")
         progress = await federation.until(lambda progress: progress.reason == "GroupTooSmall")
@@ -344,7 +344,7 @@ async def test_a_hospital_that_is_connected_but_silent_misses_the_deadline_and_r
         await act()
 
     meddle(monkeypatch, "d", "_send_update", stall)
-    async with running(folder, screening=UNSCREENED, zones=FIVE, rounds=40, deadlineSeconds=2) as federation:
+    async with running(folder, zones=FIVE, rounds=40, deadlineSeconds=2) as federation:
         await federation.until(lambda progress: progress.round >= 4)
         woken.set()
         result, _ = await federation.finished()
@@ -354,7 +354,7 @@ async def test_a_hospital_that_is_connected_but_silent_misses_the_deadline_and_r
 
 @in_a_loop
 async def test_a_late_hospital_gets_the_key_although_its_maker_has_gone(folder):
-    async with running(folder, screening=UNSCREENED, zones=FIVE, without="e", minHospitals=4, rounds=40) as federation:
+    async with running(folder, zones=FIVE, without="e", minHospitals=4, rounds=40) as federation:
         await federation.until(lambda progress: progress.round >= 1)
         maker = (
             History.model_validate_json((await federation.files())[bundle.HISTORY_FILE]).handovers[0].handover.sender
@@ -404,7 +404,7 @@ async def test_a_restarted_hospital_sends_the_same_ciphertext(folder, monkeypatc
         "receipt",
         lambda receipt, *_: digests.append((receipt.hospital, receipt.round, receipt.update)),
     )
-    async with running(folder, screening=UNSCREENED, rounds=30) as federation:
+    async with running(folder, rounds=30) as federation:
         await federation.until(lambda progress: progress.round >= 1)
         await federation.stop("c")
         await asyncio.sleep(1)
@@ -419,9 +419,7 @@ async def test_a_restarted_hospital_sends_the_same_ciphertext(folder, monkeypatc
 
 @in_a_loop
 async def test_a_round_that_waited_past_its_deadline_goes_on_when_enough_are_back(folder):
-    async with running(
-        folder, screening=UNSCREENED, zones={name: FIVE[name] for name in "abcd"}, rounds=20, deadlineSeconds=1
-    ) as federation:
+    async with running(folder, zones={name: FIVE[name] for name in "abcd"}, rounds=20, deadlineSeconds=1) as federation:
         await federation.until(lambda progress: progress.round >= 1)
         for name in "bd":
             await federation.stop(name)

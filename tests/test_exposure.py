@@ -4,6 +4,8 @@ import pytest
 
 from fedchain.api.manifests import load
 from fedchain.errors import FedChainError
+from fedchain.federation.publisher import weights_in
+from fedchain.identity.credentials import new_key
 from tests import samples
 from tests.visit import budget
 
@@ -59,3 +61,9 @@ def test_the_run_stops_before_anything_is_stored(folder, command, fields):
     status, _, errors = command("run", manifest, "--out", folder / "out", "--state", folder / "state")
     assert (status, "b.csv would publish files of vitals" in errors) == (1, True)
     assert not list(folder.glob("out/records/store/*"))
+
+
+def test_only_weights_are_published_as_weights(tmp_path):
+    (key := tmp_path / "key.pem").write_bytes(new_key())
+    with pytest.raises(FedChainError, match="is not a safetensors file"):
+        weights_in(key)

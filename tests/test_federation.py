@@ -21,7 +21,7 @@ from fedchain_chaincode.records import Receipt, SignedReceipt
 from fedchain_chaincode.signatures import sign
 from fedchain_chaincode.world import Refused
 from tests import samples
-from tests.federation import PLAIN, UNSCREENED, in_a_loop, running
+from tests.federation import PLAIN, in_a_loop, running
 
 OFF = {"enabled": False}
 PRIVATE = {"budget": {"epsilon": 3, "delta": 1e-5, "unit": "Patient"}, "oneRecordPerPatient": True}
@@ -30,7 +30,7 @@ PRIVATE = {"budget": {"epsilon": 3, "delta": 1e-5, "unit": "Patient"}, "oneRecor
 @in_a_loop
 async def test_a_private_task_learns_although_a_hospital_lacks_a_class(folder):
     samples.write_table(folder / "b.csv", classes=["well"])
-    async with running(folder, screening=UNSCREENED, dataset=PRIVATE, rounds=10) as federation:
+    async with running(folder, dataset=PRIVATE, rounds=10) as federation:
         result, _ = await federation.finished()
     assert result.phase == "Succeeded"
     assert [each.accepted for each in result.rounds] == [["a", "b", "c"]] * 10
@@ -87,7 +87,7 @@ async def test_restarting_any_part_changes_no_bit_of_the_model(folder, seed, opt
 
 @in_a_loop
 async def test_a_sum_is_rebuilt_from_saved_updates_when_the_whole_hub_restarts(folder):
-    async with running(folder, rounds=40, encryption=PLAIN, screening={"enabled": False}) as federation:
+    async with running(folder, rounds=40, encryption=PLAIN) as federation:
         await federation.until(lambda progress: progress.round >= 1)
         await federation.stop("c")
         # North's sum reaches the ledger and the coordinator, while the round waits for south.
@@ -105,7 +105,7 @@ async def test_a_sum_is_rebuilt_from_saved_updates_when_the_whole_hub_restarts(f
 async def test_a_zone_whose_recorded_sum_cannot_be_rebuilt_sits_out_one_round(folder, monkeypatch):
     monkeypatch.setattr(start, "_GRACE_SECONDS", 60)
     monkeypatch.setattr(vigil, "_AWAY_SECONDS", 60)
-    async with running(folder, rounds=60, minHospitals=1, encryption=PLAIN, screening={"enabled": False}) as federation:
+    async with running(folder, rounds=60, minHospitals=1, encryption=PLAIN) as federation:
         await federation.until(lambda progress: progress.round >= 2)
         await federation.stop("c")
         await asyncio.sleep(1)
@@ -247,7 +247,7 @@ async def test_a_stray_label_does_not_tell_the_hub_which_classes_a_hospital_has(
 )
 @in_a_loop
 async def test_a_bad_update_is_named_and_the_round_goes_on(folder, content, words):
-    async with running(folder, without=["b"], rounds=1, encryption=PLAIN, screening={"enabled": False}) as federation:
+    async with running(folder, without=["b"], rounds=1, encryption=PLAIN) as federation:
         ticket = federation.authority.issue(Role.APPLICANT, "b")
         credentials = await persist(lambda: apply_for(federation.addresses["north"], ticket, new_key()))
         async with (

@@ -36,7 +36,7 @@ from fedchain.premises.service import Service
 from fedchain_chaincode.world import Refused
 from tests import samples
 from tests.backends.proxy import proxy_to
-from tests.federation import UNSCREENED, Federation, in_a_loop, running
+from tests.federation import Federation, in_a_loop, running
 
 PRIVATE = {"budget": {"epsilon": 3, "delta": 1e-5, "unit": "Patient"}, "oneRecordPerPatient": True}
 
@@ -65,7 +65,7 @@ class OverIPv6(Federation):
 @in_a_loop
 async def test_a_hospital_joins_through_a_proxy_and_trains_on_its_own_terms(folder):
     async with (
-        running(folder, screening=UNSCREENED, kind=OverIPv6, remote="c", rounds=8) as federation,
+        running(folder, kind=OverIPv6, remote="c", rounds=8) as federation,
         proxy_to(federation.addresses["south"]) as proxy,
     ):
         own = {"https_proxy": proxy.url, "no_proxy": "", "NO_PROXY": "", "FEDCHAIN_STATE": str(folder / "own")}

@@ -19,7 +19,7 @@ from tests.misbehaviour import slowed
 
 @in_a_loop
 async def test_a_fraction_takes_turns_and_each_has_noise_for_its_turns_alone(folder):
-    options = {"fraction": 0.6, "rounds": 10, "screening": {"enabled": False}, "training": {"localSteps": 2}}
+    options = {"fraction": 0.6, "rounds": 10, "training": {"localSteps": 2}}
     async with running(folder, zones=FIVE, **options) as federation:
         result, _ = await federation.finished()
     assert [len(each.accepted) for each in result.rounds] == [3] * 10
@@ -90,7 +90,7 @@ async def test_a_late_update_is_sent_again_when_its_zone_s_sum_must_be_rebuilt(f
     monkeypatch.setattr(rounds, "collect", held_once)
     options = {"zones": dict.fromkeys(FIVE, "north"), "encryption": PLAIN, "asynchronous": {}, "rounds": 15}
     with slowed(dict.fromkeys(FIVE, 0.02) | {"e": 0.15}):
-        async with running(folder, screening={"enabled": False}, **options) as federation:
+        async with running(folder, **options) as federation:
             await asyncio.wait_for(is_held.wait(), 60)
             for name in ("north", "coordinator"):
                 await federation.stop(name)

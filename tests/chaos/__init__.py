@@ -135,7 +135,6 @@ async def survive(folder, count, seed, is_private, **backends):
         "rounds": count + 2,
         "privacy": {"epsilon": 8} if is_private else {"enabled": False},
         "training": {"localSteps": _STEPS_A_ROUND, "batchSize": 32},
-        "screening": {"enabled": False},
         "rewards": {"pool": _POOL},
     }
     async with running(folder, **options) as task:

@@ -155,6 +155,17 @@ def test_a_backup_comes_back_in_an_empty_namespace(uploaded, release, tmp_path):
         for name in ("model.safetensors", "result.json"):
             assert (tmp_path / "after" / name).read_bytes() == (tmp_path / "before" / name).read_bytes()
 
+        # As GitOps would. The task shows its result, and the ledger holds no second one.
+        fresh.apply(*documents, study)
+        fresh.kubectl("wait", "task/study", "--for=condition=Succeeded", "--timeout=1m")
+        uid = json.loads((tmp_path / "before/result.json").read_text())["uid"]
+        assert fresh.status()["resultOf"] == uid
+        assert len(json.loads(fresh.kubectl("fedchain", "audit", "-o", "json"))) == 1
+        assert (
+            sum(each["reward"] for each in json.loads(fresh.kubectl("fedchain", "rewards", "study", "-o", "json")))
+            == 900
+        )
+
         fresh.kubectl("fedchain", "data", "upload", tmp_path / "fedchain.yaml")
         fresh.apply(samples.task("later", model={"name": "linear", "startFrom": "study"}))
 

@@ -4,6 +4,8 @@ import asyncio
 from collections.abc import Awaitable
 from pathlib import Path
 
+from safetensors import SafetensorError, safe_open
+
 from fedchain.blob import Blob
 from fedchain.data import formats
 from fedchain.data.confinement import require_confined
@@ -49,7 +51,12 @@ async def run_publisher(
 def weights_in(path: Path) -> Blob:
     if not (file := path / _WEIGHTS if path.is_dir() else path).is_file():
         raise DataError(f"there is no {_WEIGHTS} at {path}")
-    return Blob.open(file)
+    try:
+        # Whatever it is would be sent to the hub before any model had tried it.
+        with safe_open(file, "numpy"):
+            return Blob.open(file)
+    except SafetensorError:
+        raise DataError(f"{file} is not a safetensors file") from None
 
 
 def _require_small(size: int) -> None:
