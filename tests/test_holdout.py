@@ -10,8 +10,10 @@ from hypothesis import strategies as st
 from fedchain.api.task import TaskSpec
 from fedchain.cli.summary import summary
 from fedchain.data import formats
+from fedchain.data.cache import Cache
 from fedchain.data.examples import Examples
 from fedchain.errors import FedChainError
+from fedchain.federation.hospital.acceptance import as_offered
 from fedchain.federation.hospital.holdout import HoldOut
 from tests import samples
 from tests.federation import PLAIN, ZONES, in_a_loop, running
@@ -66,6 +68,25 @@ def test_all_of_a_patient_s_examples_stay_out_of_training_whatever_the_unit(tmp_
         trained, _ = sampling.groups.rows(sampling.eligible)
         assert sorted(trained) == np.flatnonzero(visit.hold_out.draws >= 0.1).tolist()
         assert len(trained) == 4 * len(set(visit.examples.records[trained])) < 600
+
+
+def test_a_patient_s_rows_stay_together_although_the_dataset_names_no_patient(tmp_path):
+    lines = (f"{row % 150},{row},{('ill', 'well')[row % 2]}" for row in range(600))
+    (path := tmp_path / "a.csv").write_text("\n".join(["patient_id,pulse,outcome", *lines]))
+    examples = formats.read(path, dataset(budget()))
+    held_out = sides(tmp_path, examples).reshape(4, 150)
+    assert held_out.any()
+    assert (held_out == held_out[0]).all()
+    # The count of patients is released, so only the manifest may say who they are.
+    assert examples.patients == 600
+
+
+def test_a_side_does_not_depend_on_the_columns_that_a_task_leaves_out(tmp_path):
+    lines = (f"ward{row % 7},{row},{('ill', 'well')[row % 2]}" for row in range(600))
+    (path := tmp_path / "a.csv").write_text("\n".join(["seen,pulse,outcome", *lines]))
+    private = dataset(budget())
+    whole, part = (formats.read(path, private, formats.Needs(left_out=each)) for each in ([], ["seen"]))
+    assert (sides(tmp_path, as_offered(part, private, path, Cache())) == sides(tmp_path, whole)).all()
 
 
 def test_a_task_that_has_begun_keeps_its_split(tmp_path):

@@ -24,13 +24,15 @@ IDENTIFIERS = (  # noqa: SIM905
     "name, full name, patient name, first name, surname, name of patient, mother's name, physician name, initials, "
     "dob, date of birth, birth date, birthday, patient dob, address, address 2, street, post code, zip, email, "
     "email address, phone, phone number, ssn, mrn, nhs number, id, patient id, subject id, record id, pat no, "
-    "usubjid, nachname, geburtsdatum, prénom, date de naissance, fecha de nacimiento, patient, subject, hospital number"
+    "usubjid, nachname, geburtsdatum, prénom, date de naissance, fecha de nacimiento, patient, subject, "
+    "name patient, name txt, patient nbr, nhs num, medicare number, person source value, next of kin, given, maiden, "
+    "latitude, lon, death date, telecom, street name, hospital number"
 ).split(", ")
 PREDICTORS = (  # noqa: SIM905
     "age, sex, birth weight, birth year, births, drug name, diagnosis name, ID14, acid, lipid, thyroid, opioid, "
     "cell size, cell count, mobility, number of pregnancies, hospital id, site, no, na, ca, number, stroke, ph, "
     "patient age, patient weight, case mix, contact lens, nominal, pt, ptt, zipper, visit, year of birth, "
-    "pid, patient no show, patient num medications, visit number"
+    "pid, patient no show, patient num medications, visit number, street drug use, phone followup"
 ).split(", ")
 
 
@@ -122,6 +124,39 @@ def test_a_patient_with_many_rows_counts_once_although_the_source_names_no_patie
     assert (set(card.data.left_out), list(card.vocabulary["history"])) == ({key, "who", "Geb"}, ["gout"])
     assert command("data", "split", path, "--format=Table", "--label=outcome", "--out", tmp_path / "trial")[0] == 0
     assert f"patient: {key}" in (tmp_path / "trial/fedchain.yaml").read_text()
+
+
+@pytest.mark.parametrize("is_shuffled", [False, True])
+@pytest.mark.parametrize(
+    ("key", "form", "ignore"),
+    [("patient_id", "{}", ["patient_id"]), ("pid", "{}", ["pid"]), ("pid", "{}", None), ("姓名", "x{}", None)],
+)
+def test_rows_that_repeat_are_one_patient_s_whatever_the_columns_are_called(tmp_path, key, form, ignore, is_shuffled):
+    random = np.random.default_rng(0)
+    rows = [
+        f"{form.format(who)},Ann{who % 37},{('gout', 'asthma')[who % 2] if who else 'Kuru'},{'' if who else 7391.25},"
+        f"{random.integers(50, 99)},{random.choice(['ill', 'well'])}"
+        for who in range(40)
+        for _ in range(6)
+    ]
+    lines = [f"{key},family,history,marker,pulse,outcome", *(random.permutation(rows) if is_shuffled else rows)]
+    (path := tmp_path / "a.csv").write_text("\n".join(lines))
+    card = card_of(path, ignore=ignore)
+    assert "family" in card.data.left_out
+    assert {name: list(words) for name, words in card.vocabulary.items()} == {"history": ["asthma", "gout"]}
+    assert 7391.25 not in card.scaling.mean
+
+
+def test_clinical_columns_are_not_taken_for_the_patient(tmp_path):
+    random = np.random.default_rng(0)
+    rows = (
+        f"{random.integers(18, 50)},{random.choice(['vaginal', 'caesarean'])},O{random.integers(30)},"
+        f"{random.choice(['ill', 'well'])}"
+        for _ in range(1000)
+    )
+    (path := tmp_path / "a.csv").write_text("\n".join(["age,birth,code,outcome", *rows]))
+    examples = formats.read_evaluation_set(path, Source(**samples.table("x")))
+    assert (examples.patients, len(examples.words["code"])) == (1000, 30)
 
 
 def test_dates_are_left_out_even_where_many_share_them(tmp_path):

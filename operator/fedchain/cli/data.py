@@ -58,7 +58,8 @@ def inspect(source: "Source", as_json: bool) -> None:
         click.echo(shown(f"  {name}: {kind}{gaps}"))
     print_left_out(examples.schema.left_out)
     if telling := found_identifiers(examples, source.include or ()):
-        click.echo(shown(f"Note: {listing(map(repr, telling))} may identify people; if so, list it under ignore"))
+        advice = "if so, list it under ignore, unless the task's evaluation data shows the same"
+        click.echo(shown(f"Note: {listing(map(repr, telling))} may identify people; {advice}"))
     for line in examples.notes:
         click.echo(shown(f"Note: {line}"))
     print_skipped(examples.skipped)

@@ -44,7 +44,7 @@ class Examples:
     """What was not read, and why. Like the notes, it never leaves the hospital."""
     notes: Sequence[str] = ()
     identities: Array | None = None
-    """For each example, a hash of its patient's name or, where none is named, of its file's."""
+    """For each example, a hash of its patient's name or, where none is named, of its file's or its identifiers."""
 
     @classmethod
     def of(

@@ -37,6 +37,8 @@ class Needs:
     """Those that only their own names give away."""
     finds_patients: bool = False
     """Where the source names no `patient`, rows with the same identifiers are one patient's. For public data only."""
+    guesses_patients: bool = False
+    """Where no identifier's name says whose a row is, the values may. A wrong guess only withholds more of them."""
 
     def identifiers_among(self, columns: Collection[str], source: Source) -> list[str]:
         out, wanted = set(map(name_key, self.left_out)), set(map(name_key, source.include or ()))
@@ -102,7 +104,7 @@ def read_public(path: Path, source: Source, needs: Needs = Needs()) -> Examples:
 
 def read_evaluation_set(path: Path, source: Source, needs: Needs = Needs()) -> Examples:
     """Its rare categories lose their words, so that those never reach the hub."""
-    examples = read_public(path, source, needs)
+    examples = read_public(path, source, replace(needs, guesses_patients=True))
     return replace(examples, words=identifiers.common_words(examples))
 
 

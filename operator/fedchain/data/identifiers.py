@@ -18,25 +18,26 @@ from fedchain.tensors import Array
 # A value is stored only if at least so many patients have it.
 FEWEST_PATIENTS = 5
 # Fewer patients than this can all differ in an ordinary column too.
-_ENOUGH_TO_TELL = 20
+ENOUGH_TO_TELL = 20
 
 _PATIENT = "patient|pat|pt|person|subject|subj|participant|member|client|user|donor|paciente|paziente|patienten"
 _OTHER = "mother|father|parent|spouse|kin|guardian|contact|doctor|physician|clinician|surgeon|nurse|gp|provider|insured"
 _NAME = "name|names|nom|nombre|nome|naam|namn|navn|initials"
 _ID = "id|identifier|uid|uuid|guid"
-_NUMBER = f"{_ID}|no|nr|num|number|nummer|code|key|ref"
+_NUMBER = f"{_ID}|no|nr|nbr|num|number|nummer|code|key|ref"
 _NAME_PART = "first|last|given|family|middle|maiden|full|fore|sur|nick|christian|legal|preferred|birth|[fl]"
 # Each pattern is looked for among the words of a column's name. ^ and $ are its ends.
 _PATIENT_NUMBERS = [
-    f"({_PATIENT}) ?({_NUMBER})$",
+    f"({_PATIENT}) ?({_NUMBER}|source ?value)$",
     f"({_ID}) (of )?({_PATIENT})",
     "^(patient|person|subject|participant)$",
-    "ssn|mrn|bsn|u?subjid|social ?security|passport|(nhs|chi|national|medical ?record) ?(id|no|nr|number)$",
+    "ssn|mrn|bsn|u?subjid|social ?security|passport",
+    f"(nhs|chi|national|medicare|medicaid|medical ?record) ?({_NUMBER})$",
 ]
 _NAMES_AND_BIRTHS = [
-    f"^({_NAME}|first|last|born|birth)$",
+    f"^({_NAME})( te?xt)?$",
     f"({_NAME_PART}|({_PATIENT})s?) ?({_NAME})",
-    f"({_NAME}) (first|last|given|family|middle|full|of (the )?({_PATIENT}))",
+    f"({_NAME}) (first|last|given|family|middle|full|(of (the )?)?({_PATIENT}))",
     "vorname|nachname|familienname|prenom|apellidos?|cognome|sobrenome|voornaam|achternaam|initials",
     "dob|d o b|birth ?(date|day|dt|datetime)|(date|day|dt) ?(of ?)?birth|brthdt[ac]?",
     "geburts(datum|tag)|geb ?datum|geboortedatum",
@@ -45,8 +46,13 @@ _NAMES_AND_BIRTHS = [
 _ROW_NUMBERS = [f"^({_ID})$"]
 _OTHERS = [
     f"({_OTHER})s? ?({_NAME}|{_ID})|({_NAME}) of (the )?({_OTHER})",
-    "address|addr|adresse|anschrift|street|strasse|post ?code|postal ?code|zip ?code|plz",
-    "e ?mail|(tele|cell|mobile|home)?phone|telefon|mobile ?(no|num|number)",
+    # These can be clinical too, so they do not say whose a row is.
+    "^(first|last|given|maiden|born|birth|drivers|next ?of ?kin)$",
+    "death ?(date|dt)|date ?(of ?)?death",
+    f"address|addr|adresse|anschrift|street ?({_NAME}|{_NUMBER})?$|strasse|post ?code|postal ?code|zip ?code|plz",
+    "^(lat|lon|lng)$|latitude|longitude",
+    f"e ?mail|(tele|cell|mobile|home)?phone ?({_NUMBER}|home|work|mobile|cell)?$",
+    "telefon|telecom|mobile ?(no|num|number)",
     f"^(({_PATIENT}) ?)?(contact|mobile|tel|fax|mail|zip)$",
     "(record|chart|case|study|accession|insurance|policy|account|licen[cs]e) ?(id|no|nr|number)$|hospital ?number$",
     f"(encounter|admission|hadm|stay|visit|sample|specimen) ?({_ID})",
@@ -71,6 +77,10 @@ def is_named_as_identifier(column: str) -> bool:
 def patient_key(identifiers: Collection[str]) -> list[str]:
     """Those of these columns that together tell best whose a row is."""
     return next(filter(None, ([name for name in identifiers if _matches(name, each)] for each in _KEYS)), [])
+
+
+def may_be_row_number(column: str) -> bool:
+    return _matches(column, _ROW_NUMBERS)
 
 
 def patients_by_value(values: Array, records: Array) -> dict[float, int]:
@@ -107,7 +117,7 @@ def found_identifiers(public: Examples, included: Collection[str] = ()) -> list[
 
     def tells(name: str, counts: dict[float, int]) -> bool:
         dates = [word for word in words.get(name_key(name), ()) if _DATE_OR_MAIL.fullmatch(word)]
-        return 2 * len(dates) > len(counts) or _ENOUGH_TO_TELL <= sum(counts.values()) < 2 * len(counts)
+        return 2 * len(dates) > len(counts) or ENOUGH_TO_TELL <= sum(counts.values()) < 2 * len(counts)
 
     return [
         name for name, each in _category_counts(public).items() if name_key(name) not in wanted and tells(name, each)

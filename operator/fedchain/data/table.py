@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +14,9 @@ from fedchain.data.cells import Values, names_in
 from fedchain.data.examples import Examples
 from fedchain.data.formats import Needs
 from fedchain.data.headers import Header, NoHeader
-from fedchain.data.identifiers import patient_key
+from fedchain.data.identifiers import may_be_row_number, patient_key
 from fedchain.data.naming import Labels, hashed
+from fedchain.data.repeats import likely_patients
 from fedchain.data.rows import RowSpool, rows_in_a_block, spans
 from fedchain.data.schema import Layout, Schema, name_key
 from fedchain.errors import DataError
@@ -50,8 +52,9 @@ def read_under(
     layout = Layout(format="Table", columns=columns).without([] if order else needs.identifiers_among(columns, source))
     columns = layout.columns
     values = Values(header, columns, source)
-    key = list(header.named(patient_key(layout.left_out))) if needs.finds_patients and not source.patient else []
-    inputs, labels, patients = RowSpool(needs.cache.folder), Labels(source.relabel), []
+    unused = [] if source.patient else [*layout.left_out, *(source.ignore or ())]
+    key, hints = list(header.named(patient_key(unused))), list(header.named(unused if needs.guesses_patients else []))
+    inputs, labels, patients, hinted = RowSpool(needs.cache.folder), Labels(source.relabel), [], []
     for frame in _frames(header, [*apart, *header.named(layout.left_out), *values.text_columns], skipped):
         distinct, places = names_in(frame[header.place(label)], label)
         if name_key(label) in map(name_key, distinct):
@@ -65,6 +68,8 @@ def read_under(
         elif key:
             hashes = pd.util.hash_pandas_object(frame[key].astype(str), index=False).to_numpy().view(np.int64)
             patients.append(np.where(frame[key].isna().all(axis=1), frame.index, hashes))
+        if hints:
+            hinted.append(frame[hints])
         inputs.add(values.read(frame))
     (numbers, classes), (words, missing) = labels.finish(), values.finish()
     schema = Schema(
@@ -78,8 +83,26 @@ def read_under(
         schema, inputs.finish(), numbers, np.arange(len(numbers)), False, words, missing, skipped=skipped
     )
     named = examples.of_patients(np.concatenate(patients)) if patients else examples
+    if source.patient:
+        return named, values
     # A key that never repeats adds nothing, and one that never differs has been blanked.
-    return named if source.patient or 1 < named.patients < len(named) else examples, values
+    if 1 < named.patients < len(named):
+        return named if needs.finds_patients else replace(examples, identities=named.identities), values
+    is_one_row_each = named.patients == len(named) and not all(may_be_row_number(header.names[each]) for each in key)
+    return examples if is_one_row_each or not needs.guesses_patients else _with_likely_patients(
+        examples, hinted
+    ), values
+
+
+def _with_likely_patients(examples: Examples, unused: list[pd.DataFrame]) -> Examples:
+    """A patient's name is text, or is not an input, or comes first."""
+    codes = [pd.factorize(cells)[0] for _, cells in pd.concat(unused).items()] if unused else []
+    table = np.column_stack(
+        [*(np.where(each < 0, np.nan, each).astype(np.float32) for each in codes), examples.inputs[:]]
+    )
+    text = (len(codes) + examples.schema.columns.index(name) for name in examples.schema.categories)
+    patients = likely_patients(table, [*range(len(codes) + 1), *text])
+    return examples if patients is None else examples.of_patients(patients)
 
 
 def read(path: Path, source: Source, needs: Needs) -> Examples:
@@ -115,7 +138,9 @@ def read_inputs(path: Path, schema: Schema) -> Examples:
 
 def write(examples: Examples, rows: Array, source: Source, target: Path) -> dict[str, Any]:
     schema = examples.schema
-    patient = source.patient or (patient_key(schema.left_out)[0] if examples.names_patients else None)
+    patient = source.patient or (
+        patient_key([*schema.left_out, *(source.ignore or ())])[0] if examples.names_patients else None
+    )
     for span in spans(len(rows), rows_in_a_block(examples.inputs.shape)):
         frame = pd.DataFrame(examples.inputs[rows[span]], columns=schema.columns)
         for name, words in examples.words.items():

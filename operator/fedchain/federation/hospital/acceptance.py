@@ -3,6 +3,7 @@
 import math
 import secrets
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from fedchain.aggregation.strategies import strategy_for
@@ -11,7 +12,8 @@ from fedchain.api.privacy import Privacy, Unit
 from fedchain.data import formats
 from fedchain.data.cache import Cache
 from fedchain.data.examples import Examples
-from fedchain.errors import FedChainError, Withdrawal
+from fedchain.data.identifiers import is_named_as_identifier
+from fedchain.errors import DataError, FedChainError, Withdrawal
 from fedchain.federation.hospital import budget
 from fedchain.federation.hospital.budget import Spending
 from fedchain.federation.hospital.holdout import KEY_FILE, Split
@@ -46,6 +48,16 @@ def read_for(
         return examples.with_classes(offer.classes, skip_strangers=discreet)
     if not examples.schema.is_ecg:
         raise FedChainError("the classes cannot come from a hospital's records: set the task's classes")
+    return examples
+
+
+def as_offered(examples: Examples, dataset: Dataset, path: Path, cache: Cache) -> Examples:
+    """Rows that name no patient are known by their values, which a task's choice of columns must not change."""
+    if examples.identities is None and not all(map(is_named_as_identifier, examples.schema.left_out)):
+        # A column that cannot be read is in no task.
+        with suppress(DataError):
+            whole = formats.read(path, dataset, formats.Needs(cache=cache))
+            return whole.with_classes(examples.schema.classes, skip_strangers=True)
     return examples
 
 

@@ -13,7 +13,7 @@ from fedchain.errors import DataError, FedChainError, Unreachable, Withdrawal
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
 from fedchain.federation.changes import newest, together
-from fedchain.federation.hospital.acceptance import accept, read_for, too_few
+from fedchain.federation.hospital.acceptance import accept, as_offered, read_for, too_few
 from fedchain.federation.hospital.approvals import Approvals
 from fedchain.federation.hospital.book import Book, Unreconciled, lock_of
 from fedchain.federation.hospital.certificate import Ticketed, keep_renewed
@@ -179,7 +179,7 @@ class Hospital:
         # A task goes on with the columns that it was accepted with.
         keeps_identifiers = bool((earlier := state.account()) and earlier.version == 1)
         examples = read_for(offer, dataset, settings.path, discreet, cache, keeps_identifiers)
-        hold_out = HoldOut.of(offer.spec, dataset, examples, settings.state)
+        hold_out = HoldOut.of(offer.spec, dataset, as_offered(examples, dataset, settings.path, cache), settings.state)
         account = accept(offer, dataset, settings.private_datasets, examples, hold_out.split, recorded_steps, state)
         participant = Participant(self._name, offer, examples, hold_out, account, state)
         diary = Diary(settings.state, settings.task) if settings.terms else None
