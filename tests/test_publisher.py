@@ -3,7 +3,9 @@
 import asyncio
 import shutil
 
+import numpy as np
 import pytest
+from safetensors.numpy import save
 
 from fedchain.blob import Blob
 from fedchain.federation.messages import Wanted
@@ -51,8 +53,8 @@ def test_a_link_may_lead_only_to_the_same_claim(claim):
 
 def test_weights_are_not_read_through_a_link_that_leads_out(claim):
     (claim / "weights").mkdir()
-    (claim / "weights/model.safetensors").write_bytes(b"weights")
-    assert read(claim, weights="weights").read() == b"weights"
+    (claim / "weights/model.safetensors").write_bytes(weights := save({"bias": np.zeros(2, np.float32)}))
+    assert read(claim, weights="weights").read() == weights
     move_out(claim, "weights/model.safetensors")
     assert read(claim, weights="weights").startswith("the link weights/model.safetensors leads out")
 
