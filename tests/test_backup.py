@@ -1,12 +1,14 @@
 """A backup's files: what 0.1 wrote, and the encrypted form. The cluster's side is tested in e2e."""
 
 import asyncio
+import base64
 import errno
 import gzip
 import io
 import json
 import shutil
 import tarfile
+from types import SimpleNamespace
 
 import pyrage
 import pytest
@@ -19,6 +21,7 @@ from fedchain.api.validation import validate
 from fedchain.audit import bundle, history, unsealing
 from fedchain.audit.verify import Audit
 from fedchain.cli import age
+from fedchain.cli.archive import save
 from fedchain.cli.backup import open_backup
 from fedchain.cli.backup_folder import BackupReader, BackupWriter
 from fedchain.cli.main import PROGRAMS
@@ -26,7 +29,7 @@ from fedchain.controllers.settings import OperatorSettings
 from fedchain.controllers.snapshot import Snapshot, key_of
 from fedchain.errors import FedChainError
 from fedchain.federation.records import open_records
-from fedchain.identity.credentials import Role
+from fedchain.identity.credentials import Role, new_key
 from fedchain.identity.envelope import Opener, openers_in
 from tests import samples
 
@@ -96,7 +99,7 @@ def test_the_backup_of_0_1_opens_whole(tmp_path, state):
     )
     assert len(openers) == 4
     for opener in openers:
-        files, _ = unsealing.with_model(sealed, lambda past, opener=opener: unsealing.task_key(past, [opener]))
+        files, _ = unsealing.with_model(sealed, lambda _, opener=opener: [opener])
         assert files[bundle.MODEL_FILE] == (RELEASED / bundle.MODEL_FILE).read_bytes()
     bundle.save(tmp_path / "out", files)
     assert [each for each in Audit(tmp_path / "out", authority.root.certificate).checks() if not each.holds] == []
@@ -108,6 +111,28 @@ def test_the_backup_of_0_1_opens_whole(tmp_path, state):
     assert {each["hospital"]: each["spent"] for each in json.loads(shown.stdout)} == {
         name: pytest.approx(each.status.budgets[0].spent) for name, each in stored.hospitalclients.items()
     }
+
+
+@pytest.mark.parametrize("fault", [None, "no key", "another key", "another authority"])
+def test_only_the_consortium_s_own_sound_authority_is_saved(tmp_path, recipients, monkeypatch, fault):
+    backup = BackupReader(RELEASED / "saved", None).backup
+    (root,), (secret,) = [each for each in backup.resources if each["kind"] == "Consortium"], backup.secrets
+    secret["metadata"]["namespace"] = "ns"
+    if fault == "another authority":
+        root["status"] = {"authority": "0" * 64}
+    elif fault:
+        secret["data"]["tls.key"] = base64.b64encode(new_key() if fault == "another key" else b"junk").decode()
+    kubectl = SimpleNamespace(
+        get=lambda kind, _: secret if kind == "secret" else root, items=lambda _: [], run=lambda *_: None
+    )
+    monkeypatch.setattr("fedchain.cli.archive.operator_settings", lambda *_: None)
+    writer = BackupWriter(tmp_path / "saved", recipients)
+    if not fault:
+        assert save(kubectl, "renal", writer, None).secrets[0]["data"] == secret["data"]
+        return
+    with pytest.raises(FedChainError, match="fedchain-authority-renal is damaged or holds other keys"):
+        save(kubectl, "renal", writer, None)
+    assert not list(tmp_path.glob("saved/*"))
 
 
 def test_every_file_is_an_age_file_and_the_default_key_is_made_once(saved, state):

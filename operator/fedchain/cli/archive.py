@@ -17,6 +17,7 @@ from fedchain.cli.visit import operator_settings, visiting
 from fedchain.controllers import children, consortium, fabric, names, pods
 from fedchain.controllers.plan import timestamp
 from fedchain.controllers.pods import Object
+from fedchain.controllers.snapshot import Snapshot, key_of
 from fedchain.errors import FedChainError, listing
 
 _STOP_SECONDS = 180
@@ -116,15 +117,28 @@ def _on_each(
         list(pool.map(visit, volumes))
 
 
+def _require_usable_keys(kubectl: Kubectl, name: str, objects: list[Object], image: str | None) -> None:
+    """By the operator's own checks, which a restored consortium must pass. `objects` are the Secrets and the claims."""
+    resources = _parsed([kubectl.get("consortia.fedchain.io", name)])
+    settings, held = operator_settings(kubectl, image), {key_of(each): each for each in objects}
+    snapshot = Snapshot(objects[0]["metadata"]["namespace"], settings, datetime.now(UTC), resources, held)
+    unusable = [] if snapshot.authority(name) else [names.child("authority", name)]
+    if unusable := unusable + fabric.unusable_key_secrets(resources.consortia[name], snapshot):
+        raise FedChainError(
+            f"the Secret {listing(unusable)} is damaged or holds other keys, so this backup could not be restored. "
+            "Keep your earlier backups; kubectl fedchain doctor says how to bring the keys back"
+        )
+
+
 def save(kubectl: Kubectl, name: str, writer: BackupWriter, image: str | None) -> Backup:
     writer.require_empty()
     resources = _parsed(members := _members(kubectl, name))
     secrets = {each: kubectl.get("secret", each) for each in sorted(_secret_names(resources))}
     if lacking := [each for each, found in secrets.items() if not found]:
         raise FedChainError(f"there is no Secret {listing(lacking)}: wait until the Consortium is Ready")
-    used = {
-        each["metadata"]["name"] for each in kubectl.items("persistentvolumeclaims") if each["spec"].get("volumeName")
-    }
+    claims = kubectl.items("persistentvolumeclaims")
+    _require_usable_keys(kubectl, name, [*secrets.values(), *claims], image)
+    used = {each["metadata"]["name"] for each in claims if each["spec"].get("volumeName")}
     volumes = {claim: owner for claim, owner in _volumes(resources).items() if claim in used}
     digests: dict[str, str] = {}
 

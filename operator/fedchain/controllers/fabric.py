@@ -78,6 +78,11 @@ def key_secrets(consortium: Consortium) -> list[str]:
     return [site.keys for site in _sites(consortium)] if consortium.spec.ledger.is_managed else []
 
 
+def unusable_key_secrets(consortium: Consortium, snapshot: Snapshot) -> list[str]:
+    sites = _sites(consortium) if consortium.spec.ledger.is_managed else []
+    return [site.keys for site in sites if not site.organisation(snapshot)]
+
+
 def claims(consortium: Consortium) -> dict[str, StoringWorkload]:
     sites = _sites(consortium) if consortium.spec.ledger.is_managed else []
     return {node: site.workload for site in sites for node in site.nodes}
