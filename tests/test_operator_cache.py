@@ -1,5 +1,7 @@
 """The operator's cache, in the orders in which lists, events and replies to writes can reach it."""
 
+import pytest
+
 from fedchain.controllers.cache import Cache
 from tests.federation import in_a_loop
 
@@ -53,3 +55,24 @@ def test_each_namespace_that_is_watched_apart_has_its_own_list():
     assert not cache.is_synced
     cache.replace(("Secret", "other"), [], 3)
     assert (cache.is_synced, held(cache), held(cache, "other")) == (True, {"a": 1}, {})
+
+
+@pytest.mark.parametrize("listed_at", [400, 950], ids=["older than an event", "older than a list"])
+def test_a_list_from_a_restored_etcd_replaces_everything(listed_at):
+    cache, later = Cache([SECRETS]), [secret("a", 900), secret("b", 901)]
+    cache.replace(SECRETS, later if listed_at > 901 else [], listed_at)
+    for each in later:
+        cache.put(each)
+    cache.replace(SECRETS, [secret("a", 300)], 500)
+    assert held(cache) == {"a": 300}
+    cache.put(secret("a", 501))
+    assert held(cache) == {"a": 501}
+
+
+@in_a_loop
+async def test_our_own_write_outlasts_only_one_list_that_is_older():
+    cache = Cache([SECRETS])
+    await cache.write_through(reply(secret("lost in a restore", 900)))
+    cache.replace(SECRETS, [], 500)
+    cache.replace(SECRETS, [], 510)
+    assert held(cache) == {}

@@ -18,6 +18,8 @@ class Cache:
     def __init__(self, collections: Iterable[Collection]) -> None:
         self._objects: dict[str | None, dict[Key, Object]] = defaultdict(dict)
         self._listed_at: dict[Collection, int | None] = dict.fromkeys(collections)
+        # A version that the API server has reached, so that no later list is older unless etcd was restored.
+        self._reached: dict[Collection, int] = defaultdict(int)
         self._deleted_during_write: dict[object, set[str]] = {}
 
     @property
@@ -39,18 +41,34 @@ class Cache:
     def replace(self, collection: Collection, items: Iterable[Object], version: int) -> None:
         """Take a complete list. No event reports what was deleted while the watch was down: it is only absent here."""
         kind, scope = collection
+        is_rewound, self._reached[collection] = version < self._reached[collection], version
         for held in [each for name, each in self._objects.items() if scope in (None, name)]:
-            for key in [key for key, each in held.items() if key[0] == kind and _version(each) <= version]:
-                del held[key]
+            for key in [key for key in held if key[0] == kind]:
+                if is_rewound or _version(held[key]) <= version:
+                    del held[key]
+                else:
+                    # Our own write, made while the list was on its way.
+                    self._note(held[key])
         for each in items:
             self._store(each)
         self._listed_at[collection] = version
 
+    def _collection_of(self, found: Object) -> Collection:
+        own = found["kind"], found["metadata"].get("namespace")
+        return own if self.holds(own) else (found["kind"], None)
+
+    def _note(self, found: Object) -> None:
+        collection = self._collection_of(found)
+        self._reached[collection] = max(self._reached[collection], _version(found))
+
     def put(self, found: Object) -> None:
-        kind, namespace = found["kind"], found["metadata"].get("namespace")
-        listed_at = self._listed_at.get((kind, namespace)) or self._listed_at.get((kind, None)) or 0
+        """Take a watch event's object."""
+        self._note(found)
+        self._store_unless_listed(found)
+
+    def _store_unless_listed(self, found: Object) -> None:
         # An event or a reply that is older than the last list must not bring back what that list lacked.
-        if _version(found) > listed_at:
+        if _version(found) > (self._listed_at.get(self._collection_of(found)) or 0):
             self._store(found)
 
     def _store(self, found: Object) -> None:
@@ -61,6 +79,7 @@ class Cache:
 
     def remove(self, deleted: Object) -> None:
         namespace, key, uid = deleted["metadata"].get("namespace"), key_of(deleted), deleted["metadata"]["uid"]
+        self._note(deleted)
         for uids in self._deleted_during_write.values():
             uids.add(uid)
         held = self._objects[namespace]
@@ -77,5 +96,5 @@ class Cache:
         finally:
             deleted = self._deleted_during_write.pop(write)
         if written["metadata"]["uid"] not in deleted:
-            self.put(written)
+            self._store_unless_listed(written)
         return written
