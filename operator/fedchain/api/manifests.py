@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from fedchain.api import kubectl_yaml
-from fedchain.api.exposure import files_of
+from fedchain.api.exposure import Publication
 from fedchain.api.hospital import HospitalClient
 from fedchain.api.resource import Resource
 from fedchain.api.resources import Resources
@@ -60,12 +60,14 @@ class Manifests(Resources):
 
     def _require_public(self, task: TrainingTask, source: Place, path: Path) -> None:
         private = [(each, dataset) for each in self.hospitalclients.values() for dataset in each.private_datasets]
-        named = files_of(path, source) if private else set()
+        if not private:
+            return
+        publication = Publication(path, source)
         for hospital, dataset in private:
-            if named & files_of(self.locate(hospital, dataset), dataset):
+            if file := publication.exposed(self.locate(hospital, dataset), dataset):
                 raise FedChainError(
                     f"TrainingTask {task.name}: {source.path} would publish files of {dataset.name}, "
-                    f"which is private data of {hospital.name}"
+                    f"which is private data of {hospital.name}: {file}, or a copy of it"
                 )
 
 

@@ -18,6 +18,7 @@ from fedchain.federation.hospital.budget import Spending, pools
 from fedchain.federation.hospital.volume import is_enrolled
 from fedchain.federation.messages import Offer
 from fedchain.federation.parts import hospital_folder
+from fedchain.local.exposure import public_paths
 from fedchain.local.trial import read_evaluation
 from fedchain.local.witness import Witness
 
@@ -127,6 +128,7 @@ def _plan_row(
 
 def plan_rows(manifests: Manifests, task: TrainingTask, state: Path) -> list[PlanRow]:
     witnessed, rows = _witnessed(state), []
+    public_paths(manifests, task, state)
     schema = read_evaluation(manifests, task)[0] if task.spec.evaluation else None
     for hospital in manifests.asked(task):
         try:
