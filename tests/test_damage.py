@@ -1,6 +1,7 @@
 """A run's files that are lost or damaged are named, and nothing is trained again or overwritten."""
 
 import os
+import shutil
 import sqlite3
 from contextlib import closing
 
@@ -82,6 +83,54 @@ def test_a_ledger_that_still_reads_but_has_changed_overwrites_nothing(runs, comm
     before = contents(runs / "plain/audit")
     assert "audit/ledger.json differ" in command(*run("plain"))[2]
     assert contents(runs / "plain/audit") == before
+
+
+def flip(file, after=None):
+    content = bytearray(file.read_bytes())
+    content[content.index(after) + len(after) if after else -1] ^= 1
+    file.write_bytes(content)
+
+
+def saved(folder):
+    return {path: content for path, content in contents(folder).items() if "records" not in path.parts}
+
+
+@pytest.mark.parametrize(
+    ("name", "after"),
+    [
+        ("model.safetensors", None),
+        ("result.json", b"{"),
+        ("result.json", b'"uid": "'),
+        ("result.json", b'"examples": 3'),
+        ("audit/ledger.json", b"{"),
+        ("audit/checkpoint", None),
+        ("audit/seal.json", b'"signature": "30'),
+    ],
+)
+def test_a_damaged_file_is_named_and_is_rebuilt_once_it_is_moved_away(runs, command, name, after):
+    flip(file := runs / "sealed" / name, after)
+    before = saved(runs / "sealed")
+    status, _, errors = command(*run("sealed"))
+    assert (status, f"Error: sealed/{name} is damaged" in errors) == (1, True)
+    assert saved(runs / "sealed") == before
+    file.unlink()
+    assert "no data was read" in command(*run("sealed"))[2]
+    assert command("audit", "verify", "sealed")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "lost", "words"),
+    [
+        ("sealed", "records", "sealed/records is missing"),
+        ("sealed", "records/store", "sealed/records/store is incomplete"),
+        ("sealed-half", "records/store", "sealed-half/records/store is incomplete"),
+    ],
+)
+def test_lost_records_are_named(runs, command, name, lost, words):
+    shutil.rmtree(runs / name / lost)
+    before = saved(runs / name)
+    status, _, errors = command(*run(name))
+    assert (status, words in errors, saved(runs / name)) == (1, True, before)
 
 
 def test_one_run_s_damaged_ledger_does_not_stop_another_which_leaves_no_log(runs):

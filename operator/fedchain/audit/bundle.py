@@ -5,15 +5,12 @@ import hashlib
 from pathlib import Path
 from typing import Literal
 
-from pydantic import ValidationError
-
 from fedchain.aggregation.checkpoint import Checkpoint
 from fedchain.api.task import BUILT_IN_MODELS
 from fedchain.audit.history import History, spec_of
 from fedchain.audit.result import Result
 from fedchain.blob import Blob
 from fedchain.durable import write_file
-from fedchain.errors import FedChainError
 from fedchain.identity.credentials import Credentials, load_key
 from fedchain.ledger.base import Ledger
 from fedchain.store.base import Store, StoreError
@@ -92,17 +89,6 @@ async def gather(task: Task, ledger: Ledger, store: Store, coordinator: Credenti
 
 def result_in(files: dict[str, bytes]) -> Result:
     return Result.model_validate_json(files[RESULT_FILE])
-
-
-def require_room(folder: Path, uid: str | None) -> None:
-    """Refuse a folder that holds another task's files."""
-    if any((folder / name).exists() for name in FILES):
-        try:
-            if Result.model_validate_json((folder / RESULT_FILE).read_bytes()).uid == uid:
-                return
-        except (FileNotFoundError, ValidationError):
-            pass
-        raise FedChainError(f"{folder} holds the model or the result of another task; choose another --out")
 
 
 def save(folder: Path, files: dict[str, bytes]) -> None:

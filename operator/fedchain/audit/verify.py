@@ -81,6 +81,13 @@ class Audit:
                 found.append(Check(name, False, f"the history makes no sense here: {error!r:.200}"))
         return found
 
+    def is_sealed(self) -> bool:
+        """Whether the seal's check holds, without the others."""
+        try:
+            return bool(self._seal())
+        except (Refused, FedChainError, ValueError):
+            return False
+
     def _seal(self) -> str:
         seal = self._parse(bundle.Seal, bundle.SEAL_FILE)
         authority, certificate = (

@@ -31,7 +31,7 @@ def download(
     consortium: str | None,
 ) -> None:
     """Save a task's newest model, report, result and audit bundle. This works after the task is deleted, too."""
-    from fedchain.audit import bundle, unsealing
+    from fedchain.audit import bundle, damage, unsealing
     from fedchain.cli import errands
     from fedchain.cli.member import borrow_key
     from fedchain.cli.report import write_report
@@ -45,11 +45,14 @@ def download(
     files = errands.send(kubectl, consortium, download=known_as)
     result = bundle.result_in(files)
     folder = out or Path(result.task)
-    bundle.require_room(folder, result.uid)
+    damage.require_room(folder, result.uid)
     files, locked = unsealing.with_model(
         files,
         lambda history: filter(None, [borrow_key(kubectl, hospital, image, history)]) if hospital else openers,
     )
+    # An earlier download from a task that was still running has no seal, and is out of date.
+    if bundle.SEAL_FILE in files and (folder / bundle.SEAL_FILE).exists():
+        damage.require_intact(folder, files)
     bundle.save(folder, files)
     write_report(folder, result)
     click.echo(summary(result, folder, bundle.MODEL_FILE in files))

@@ -12,14 +12,16 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from fedchain.api.base import Model
-from fedchain.audit.bundle import HISTORY_FILE, RESULT_FILE, require_room
+from fedchain.audit.bundle import HISTORY_FILE, RESULT_FILE, SEAL_FILE
+from fedchain.audit.damage import owners, saved_in
 from fedchain.audit.history import History
 from fedchain.audit.sameness import changes, leaves
 from fedchain.blob import Blob
 from fedchain.durable import read_model, write_file
-from fedchain.errors import FedChainError
+from fedchain.errors import FedChainError, listing
 from fedchain.federation.records import LEDGER_FILE, STORE_FOLDER, Records, open_records
 from fedchain.ledger.embedded import Database, LedgerDamaged
+from fedchain.store.base import StoreError
 from fedchain_chaincode.records import Standing
 from fedchain_chaincode.world import Refused
 
@@ -43,9 +45,29 @@ class RunFolder:
     def ledger(self) -> Path:
         return self.records / LEDGER_FILE
 
+    @property
+    def _memo_file(self) -> Path:
+        return self.records / "run.json"
+
+    def _require_own(self) -> None:
+        """Saved files that name no task are compared with the ledger's later, before any is overwritten."""
+        if not (saved := saved_in(self.path)):
+            return
+        if not (uid := self.uid()):
+            missing = self._memo_file if self.records.exists() else self.records
+            raise FedChainError(
+                f"{self.path} holds {listing(saved, ', ', len(saved))}, but {missing} is missing. If a run made them, "
+                "restore that; a model can be used without it. Another --out trains again, and spends the budget again"
+            )
+        if (found := owners(self.path)) and uid not in found:
+            raise FedChainError(
+                f"{self.path} holds the result of another task than {self._memo_file} names, or one of them is "
+                "damaged. Restore the files that belong together; nothing is overwritten"
+            )
+
     @contextmanager
     def claimed(self) -> Iterator[None]:
-        require_room(self.path, self.uid())
+        self._require_own()
         try:
             lock = FileLock(self.records / "lock").acquire(timeout=1)
         except Timeout:
@@ -70,9 +92,14 @@ class RunFolder:
                 yield records
         except Refused as error:
             raise LedgerDamaged(self.ledger, f"is damaged ({error})") from None
+        except StoreError as error:
+            raise FedChainError(
+                f"{self.records / STORE_FOLDER} is incomplete or damaged ({error}): restore it. Nothing is "
+                "overwritten, and a saved model can be used without it"
+            ) from None
 
     def has_result(self) -> bool:
-        return (self.path / RESULT_FILE).exists()
+        return any((self.path / name).exists() for name in (RESULT_FILE, HISTORY_FILE, SEAL_FILE))
 
     def require_current(self, standing: Standing | None, trained_for: int) -> None:
         """A ledger that has lost its newest records looks like one of a task that has work left."""
@@ -94,8 +121,7 @@ class RunFolder:
                 )
 
     def _memo(self) -> _Memo | None:
-        file = self.records / "run.json"
-        return read_model(_Memo, file) if file.exists() else None
+        return read_model(_Memo, self._memo_file) if self._memo_file.exists() else None
 
     def uid(self) -> str | None:
         memo = self._memo()
@@ -103,7 +129,7 @@ class RunFolder:
 
     def begin(self, authority: str, settings: dict[str, Any]) -> str:
         memo = _Memo(uid=str(uuid.uuid4()), authority=authority, settings=settings)
-        write_file(self.records / "run.json", memo.model_dump_json(indent=1).encode())
+        write_file(self._memo_file, memo.model_dump_json(indent=1).encode())
         return memo.uid
 
     def require_unchanged(self, authority: str, settings: dict[str, Any], of_spec: Sequence[str] = ()) -> None:

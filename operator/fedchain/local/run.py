@@ -9,7 +9,7 @@ from typing import Any
 from fedchain.api.hospital import HospitalClient
 from fedchain.api.manifests import Manifests
 from fedchain.api.task import ENDINGS, TaskSpec, TrainingTask
-from fedchain.audit import bundle, unsealing
+from fedchain.audit import bundle, damage, unsealing
 from fedchain.audit.history import find_task, spec_of
 from fedchain.audit.result import Result
 from fedchain.audit.sameness import spec_changes
@@ -26,6 +26,7 @@ from fedchain.federation.settings import CoordinatorSettings, EdgeSettings, Hosp
 from fedchain.identity.authority import Authority, fingerprint
 from fedchain.identity.credentials import Role
 from fedchain.identity.envelope import PUBLISHER_FILE, Opener, openers_in
+from fedchain.local.exposure import public_paths
 from fedchain.local.folder import RunFolder
 from fedchain.local.processes import Child, Processes, Stopped
 from fedchain.local.witness import Witness
@@ -116,6 +117,9 @@ class LocalRun:
                         raise FedChainError(f"{self.folder.path} holds no task that has started")
                     await end_task(ledger, records.store, task, "Cancelled", "the task was cancelled")
                 if trained := not task or not (await ledger.call(GetStanding(task=task.uid))).settled:
+                    if task:
+                        # So that a damaged store is named before any process starts.
+                        records.store.get((await ledger.call(GetStanding(task=task.uid))).checkpoint)
                     uid = task.uid if task else self.folder.begin(mark, settings)
                     witness.watch(uid, self.folder.path, private)
                     with Processes() as processes:
@@ -127,6 +131,7 @@ class LocalRun:
                 files = await bundle.gather(task, ledger, records.store, authority.issue(Role.COORDINATOR, consortium))
             self.folder.require_same_history(files)
             files, locked = unsealing.with_model(files, lambda _: openers_in(self.state))
+            damage.require_intact(self.folder.path, files)
             bundle.save(self.folder.path, files)
             if locked:
                 raise FedChainError(unsealing.no_key(locked, self.state))
@@ -145,7 +150,7 @@ class LocalRun:
         director = Director(
             Declaration(zones={each.name: each.spec.zone for each in hospitals}, tasks={uid: declared}), changes.notify
         )
-        paths = {use: self.manifests.locate(self.task, each) for use, each in spec.publications().items()}
+        paths = public_paths(self.manifests, self.task, self.state)
         # While the parts are still importing.
         wanted = Wanted(evaluation=spec.evaluation, model=spec.model)
         reading = asyncio.create_task(read_publications(wanted, paths if is_new else {}))
