@@ -3,7 +3,9 @@ from html.parser import HTMLParser
 
 import pytest
 
-from fedchain.cli.report import page
+from fedchain.audit.result import Result
+from fedchain.cli.report import HELD_OUT, PUBLIC_EVALUATION, page
+from fedchain.cli.summary import summary
 from tests import samples
 from tests.federation import PLAIN, in_a_loop, running
 from tests.misbehaviour import misbehaving
@@ -74,3 +76,18 @@ async def test_the_page_tells_the_result_and_keeps_names_as_text(folder):
 async def test_the_page_says_what_does_not_hold(folder, options, words):
     async with running(folder, **options) as federation:
         assert words in Read(page((await federation.finished())[0])).text
+
+
+def test_the_words_claim_no_more_than_the_result_shows(runs):
+    private = Result.model_validate_json((runs / "sealed/result.json").read_bytes())
+
+    def told(**changes):
+        result = private.model_copy(update=changes)
+        return summary(result, runs, True), Read(page(result)).text
+
+    assert all(HELD_OUT in each and PUBLIC_EVALUATION in each for each in told())
+    assert not any(PUBLIC_EVALUATION in each for each in told(tested_on="HeldOut"))
+    trial = {name: each.model_copy(update={"trial": True}) for name, each in private.hospitals.items()}
+    assert not any(HELD_OUT in each for each in told(hospitals=trial))
+    assert "are charged" in told()[0]
+    assert "are charged" not in told(privacy_unit=None)[0]

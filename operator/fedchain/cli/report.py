@@ -20,6 +20,8 @@ UNSCORED = (
     "There is no score, as no hospital has patients that this model is known not to have trained on. "
     "An earlier task trained on them all, they cannot be matched with that task's, or heldOut is 0."
 )
+HELD_OUT = "That count includes any held-out patients, who were not trained on."
+PUBLIC_EVALUATION = "Evaluation data is public: the patients in a validation or test set are not protected."
 _TESTED_ON: dict[TestedOn | None, str] = {
     "HeldOut": "held-out data",
     "TrainingData": "patients whom the earlier task trained on, which overstates it",
@@ -76,6 +78,17 @@ def final_figures(result: Result) -> tuple[str, Figures] | None:
     return ("the validation set", validation) if validation else None
 
 
+def may_have_evaluation(result: Result) -> bool:
+    """Only a task that was scored on held-out patients, or could not be, is known to have no evaluation data."""
+    return result.tested_on in (None, "TestSet") and not (result.test and result.test.noised)
+
+
+def may_hold_out(result: Result) -> bool:
+    """Trial data is all trained on where there is evaluation data. How many a hospital holds out is not released."""
+    has_evaluation = result.tested_on == "TestSet" or any(each.validation for each in result.rounds)
+    return not (has_evaluation and all(each.trial for each in result.hospitals.values()))
+
+
 def page(result: Result) -> str:
     environment = Environment(
         loader=FileSystemLoader(Path(__file__).parent), autoescape=True, undefined=StrictUndefined, trim_blocks=True
@@ -100,6 +113,8 @@ def page(result: Result) -> str:
         odds=math.ceil(10 * math.exp(epsilon)) / 10 if epsilon and epsilon < 10 else None,
         replaced_delta=min(1, delta * (1 + math.exp(epsilon))) if epsilon and delta else None,
         unscored=UNSCORED if result.tested_on == "Nothing" else None,
+        held_out=HELD_OUT if may_hold_out(result) else None,
+        public_evaluation=PUBLIC_EVALUATION if may_have_evaluation(result) else None,
         has_repeats=any(each.examples > each.patients for each in hospitals),
         limits={"classes": _MOST_CLASSES, "reasons": _MOST_REASONS, "noised": FEW_NOISED},
         size={"width": _WIDTH, "height": _HEIGHT},

@@ -9,7 +9,16 @@ import click
 from fedchain.audit.bundle import AUDIT_FOLDER, MODEL_FILE, RESULT_FILE
 from fedchain.audit.result import Result
 from fedchain.cli.output import left_out_line
-from fedchain.cli.report import FEW_NOISED, REPORT_FILE, UNSCORED, final_figures
+from fedchain.cli.report import (
+    FEW_NOISED,
+    HELD_OUT,
+    PUBLIC_EVALUATION,
+    REPORT_FILE,
+    UNSCORED,
+    final_figures,
+    may_have_evaluation,
+    may_hold_out,
+)
 from fedchain.errors import listing
 from fedchain.federation.messages import TaskProgress
 from fedchain.learning.scores import Figures
@@ -84,6 +93,7 @@ def _privacy(result: Result) -> list[str]:
     return [
         line,
         f"That is for blanking one {one}'s data. Replacing it costs ε = {2 * epsilon:.3f}, and counts are exact.",
+        *([PUBLIC_EVALUATION] if may_have_evaluation(result) else []),
     ]
 
 
@@ -91,13 +101,14 @@ def summary(result: Result, folder: Path, has_model: bool) -> str:
     examples = sum(each.examples for each in result.hospitals.values())
     committed = sum(each.verdict == "Committed" for each in result.rounds)
     work = (
-        f"{len(result.hospitals)} hospitals trained the {result.model} model on {examples:,} examples "
+        f"{len(result.hospitals)} hospitals with {examples:,} examples trained the {result.model} model "
         f"for {committed} round{'s' * (committed > 1)}, to tell apart {listing(result.classes)}."
     )
     lines = [
         "",
         f"{result.task}: {result.phase}. {work if committed else 'No round was committed, so there is no model.'}",
     ]
+    lines += [HELD_OUT] if committed and may_hold_out(result) else []
     if final := final_figures(result):
         lines += _figures(f"On {final[0]}", final[1])
     lines += [UNSCORED] * (result.tested_on == "Nothing")
@@ -114,7 +125,11 @@ def summary(result: Result, folder: Path, has_model: bool) -> str:
         who = "All hospitals" if len(trial) == len(result.hospitals) else listing(trial)
         lines.append(f"{who} used trial data: it is public, and no budget was charged.")
     if len(trial) < len(result.hospitals):
-        lines.append("The steps taken are charged to the hospitals' budgets: see fedchain privacy budget.")
+        lines.append(
+            "The steps taken are charged to the hospitals' budgets: see fedchain privacy budget."
+            if result.privacy_unit
+            else "No budget was charged, and no ε bounds what the model gives away of the private data."
+        )
     if result.rewards:
         paid = listing(f"{name} {each.reward:,}" for name, each in result.hospitals.items())
         lines.append(f"Rewards: {paid}; {result.refunded:,} of {result.rewards.pool:,} refunded.")
