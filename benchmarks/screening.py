@@ -20,7 +20,7 @@ from tests.federation import PLAIN
 from tests.misbehaviour import KINDS
 from tests.simulated import Run, Task, rows_of
 
-# The thresholds were chosen on seeds below this.
+# The thresholds were chosen on seeds below this, and on 3000 to 3023.
 FIRST_SEED = 2000
 MOST_FAULTED = 0.001
 MODES = {"encrypted": {}, "unencrypted": PLAIN}
@@ -119,6 +119,14 @@ HONEST: dict[str, list[Setting]] = {
             {"fraction": 0.6},
         )
     ],
+    "signal just strong enough to stall": [
+        Setting("made-up", 0.7, 5, 250, 2000),
+        Setting("cancer", 2.5),
+        Setting("cancer", 3, skew=0.3),
+        Setting("heart", 0.7, 5, 250, 2000),
+        Setting("heart", 1, 5, 250, 2000, 0.3),
+        Setting("heart", 0.7, 5, 250, 2000, model="mlp"),
+    ],
     "ecg": [Setting("ecg", each, 5, 4000, 2000, skew, "ecg") for each, skew in ((0.05, None), (0.5, 0.3), (None, 0.3))],
 }
 # With how many are bad when encrypted, and when not.
@@ -126,6 +134,7 @@ BAD: dict[str, tuple[Setting, int, int]] = {
     "ecg, ε = 0.5": (Setting("ecg", 0.5, 10, None, 5475, model="ecg"), 1, 3),
     "table, ε = 1": (Setting("made-up", 1, 5, 250, 2000), 1, 1),
     "table, ε = 8": (Setting("made-up", 8, 5, 250, 2000), 1, 1),
+    "table, batches of 64": (Setting("made-up", 1, 5, 250, 2000, spec={"training": {"batchSize": 64}}), 1, 1),
     "breast cancer, privacy off": (Setting("cancer", None), 1, 1),
 }
 
@@ -156,6 +165,7 @@ async def _bad(setting: Setting, mode: str, kind: str, count: int) -> dict[str, 
         "medianRound": statistics.median(found) if found else None,
         "honestLeftOut": sum(len(run.left_out.keys() - bad) for run in runs),
         "accuracy": round(statistics.mean(float(run.test.accuracy()) for run in runs), 4),
+        "worstAccuracy": round(min(float(run.test.accuracy()) for run in runs), 4),
     }
 
 

@@ -22,7 +22,7 @@ from fedchain.errors import Withdrawal
 from fedchain.federation.coordinator.board import Started
 from fedchain.federation.coordinator.referee import Referee
 from fedchain.federation.coordinator.rounds import Rounds
-from fedchain.federation.coordinator.terms import assignment_of, group_of
+from fedchain.federation.coordinator.terms import assignment_of, group_of, is_total_harmful
 from fedchain.federation.edge.collector import Collector
 from fedchain.federation.edge.gauge import Gauge
 from fedchain.federation.edge.inspector import Inspector
@@ -188,7 +188,7 @@ class Task:
         opening = SimpleNamespace(assignment=assignment, total=_CID, group=group_of(self._board, current))
         closed = close("h0", self._offer, _KEYRING, opening, self.checkpoint, total, self._scorer)
         effect = closed.closing.effect if closed.sealed else screening.GARBAGE
-        if effect and screening.is_harmful(effect):
+        if effect and is_total_harmful(self._board, current, effect):
             return Outcome(verdict="Discarded", checkpoint=_CID, effect=effect), None
         validation = closed.closing.validation
         return Outcome(verdict="Committed", checkpoint=_CID, effect=effect, validation=validation), closed.checkpoint

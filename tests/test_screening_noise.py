@@ -53,10 +53,48 @@ def test_a_step_that_is_downhill_but_too_long_is_excused_under_training_of_one_s
     assert screening.is_harmful(baseline.calibrated(baseline.effect(move), move, spread, 0)) == is_harmful
 
 
-@pytest.mark.parametrize(("mode", "kind"), [("unencrypted", "flipped labels"), ("encrypted", "flipped and scaled")])
-def test_harm_of_about_the_size_of_the_noise_is_found_over_several_rounds(mode, kind):
-    found = run(Setting("made-up", 1, 5, 250, 2000, spec={"rounds": 30}), mode, bad={"h0": kind})
+def test_harm_of_about_the_size_of_the_noise_is_found_over_several_rounds():
+    found = run(Setting("made-up", 1, 5, 250, 2000, spec={"rounds": 30}), "unencrypted", bad={"h0": "flipped labels"})
     assert list(found.left_out) == ["h0"]
+
+
+def test_harm_of_about_the_size_of_the_noise_does_not_spoil_an_encrypted_model():
+    setting = Setting("made-up", 1, 5, 250, 2000, spec={"rounds": 30})
+    runs = [run(setting, "encrypted", seed, {"h0": "flipped and scaled"}) for seed in range(5)]
+    accuracies = [float(each.test.accuracy()) for each in runs]
+    assert np.mean(accuracies) > 0.88
+    assert min(accuracies) > 0.8
+    assert {name for each in runs for name in each.left_out} == {"h0"}
+
+
+@pytest.mark.parametrize(
+    ("gain", "standard_error", "is_stalled"), [(0, 300, True), (100_000, 300, False), (0, 1500, False)]
+)
+def test_harm_within_the_noise_is_a_stall_only_before_any_gain_and_far_from_the_optimum(
+    gain, standard_error, is_stalled
+):
+    fall = Fall(mean=-5000, standard_error=standard_error, noise=3000)
+    progress = screening.Progress().after(Effect(plain=Fall(mean=gain))).after(Effect(plain=fall, loss=fall))
+    assert progress.is_stalled == is_stalled
+
+
+@pytest.mark.parametrize(
+    ("epsilon", "spec", "is_excused"),
+    [
+        (1, {}, False),
+        (0.1, {}, True),
+        (None, {}, True),
+        (1, {"training": {"learningRate": 0.03}}, True),
+        (1, {"training": {"clipNorm": 4}}, True),
+        (1, {"model": {"name": "linear", "startFrom": "earlier"}}, True),
+    ],
+)
+def test_a_stalled_task_is_excused_its_noise_unless_its_terms_say_that_it_should_learn(
+    measured, monkeypatch, epsilon, spec, is_excused
+):
+    monkeypatch.setattr(screening.Progress, "after", lambda *_: screening.Progress(is_stalled=True))
+    run(Setting("made-up", epsilon, 5, 250, 100, spec=spec | {"rounds": 2}), "encrypted")
+    assert len(measured) == 1 + is_excused
 
 
 @pytest.fixture

@@ -24,6 +24,10 @@ _NOISES = 4
 # Less will do where one round decides little: a search must still find its proofs, and a suspect has a record.
 _NOISES_TO_SEARCH, _NOISES_TO_CONTRAST, _NOISES_WHEN_SUSPECTED = 3, 1.5, 1
 _NOISES_EXCUSED = 0.5
+_NOISES_TO_PROGRESS = 3
+# Of a total: the longest move that its clipped gradients can make, over the privacy noise in one weight.
+# Below this, honest totals can stall too.
+STRONG_SIGNAL = 15
 _MOST_LENGTH = 8
 # A usual update counts as at least this share of the first round's, at the same learning rate.
 _LEAST_OF_FIRST = 0.5
@@ -212,6 +216,24 @@ class Decline:
     @property
     def is_beyond_noise(self) -> bool:
         return self.harm > _NOISES_TO_SEARCH * self.noise * math.sqrt(self.rounds)
+
+
+@dataclass(frozen=True)
+class Progress:
+    """The merit of all totals so far. One hospital can cancel the others' updates, and leave totals of pure noise."""
+
+    gain: int = 0
+    rounds: int = 0
+    is_stalled: bool = False
+    """Whether a total has done harm, noise aside, while all of them together had gained no more than noise can."""
+
+    def after(self, effect: Effect) -> "Progress":
+        gain, rounds, noise = self.gain + merit(effect), self.rounds + 1, _noise_of(effect)
+        # Near the optimum honest totals gain nothing either, but there the examples' changes cancel in the mean.
+        is_steep = (effect.loss.noise or 0) > _STANDARD_ERRORS * effect.loss.standard_error
+        is_noise = is_steep and gain < _NOISES_TO_PROGRESS * noise * math.sqrt(rounds)
+        is_harm = is_harmful(with_noise(effect, np.zeros(3)))
+        return Progress(gain, rounds, self.is_stalled or (is_noise and is_harm))
 
 
 def looks_harmful(effect: Effect) -> bool:

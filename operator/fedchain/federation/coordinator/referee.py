@@ -21,6 +21,8 @@ class Referee:
     def __init__(self, spec: TaskSpec, quorum: int) -> None:
         self._spec, self._quorum = spec, quorum
         self._search = Search(quorum, checks=spec.fraction == 1)
+        self.progress = screening.Progress()
+        """Of the totals since a search last found a cause."""
         self._faults: Counter[str] = Counter()
         self._rejections: Counter[str] = Counter()
         self._last_reasons: dict[str, str] = {}
@@ -92,8 +94,9 @@ class Referee:
         is_searching, effect = self._spec.encryption.is_on and self._spec.screening.enabled, outcome.effect or Effect()
         # Where effects are not measured, no search could find the cause of a low score.
         validation = outcome.validation if outcome.effect else None
+        self.progress = self.progress.after(effect)
         if is_searching and (cause := self._search.observe(current.total.members, effect, validation)):
-            barred[cause] = FOUND_BY_SEARCH
+            barred[cause], self.progress = FOUND_BY_SEARCH, screening.Progress()
         return barred
 
     def _note_misses(self, current: Round, senders: Collection[str]) -> None:

@@ -2,6 +2,7 @@
 
 import math
 
+from fedchain.aggregation import screening
 from fedchain.aggregation.encoding import Encoding, Group
 from fedchain.aggregation.screening import NoiseLimit
 from fedchain.aggregation.strategies import strategy_for
@@ -10,8 +11,8 @@ from fedchain.api.task import Training
 from fedchain.federation.coordinator.board import Board, Started
 from fedchain.federation.messages import Assignment, Screen
 from fedchain.learning.catalogue import family_of
-from fedchain.learning.update_noise import Spread, UpdateNoise, units_of
-from fedchain_chaincode.records import Member, Round
+from fedchain.learning.update_noise import Spread, UpdateNoise, approximate_multiplier, units_of
+from fedchain_chaincode.records import Effect, Member, Round
 
 
 def _steps(started: Started, current: Round, member: Member) -> int:
@@ -44,15 +45,12 @@ def _pace(board: Board, number: int, population: int) -> Pace:
     return board.started.offer.recipe.pace(number - lost, board.spec.rounds - lost, population)
 
 
-def _screen(board: Board, current: Round, encoding: Encoding, pace: Pace) -> Screen:
+def _update_noise(board: Board, current: Round, population: int) -> UpdateNoise:
     started, spec = board.started, board.spec
     assert started
-    screen = Screen(noise=_noise_limit(started, pace.schedule), lengths=started.referee.lengths(pace.schedule))
-    if not started.task.validation_set:
-        return screen
     first = 1 + max(started.referee.restarted, current.number - math.ceil(1 / spec.compression.keep))
-    schedules = [_pace(board, each, pace.population).schedule for each in range(first, current.number + 1)]
-    noise = UpdateNoise(
+    schedules = [_pace(board, each, population).schedule for each in range(first, current.number + 1)]
+    return UpdateNoise(
         privacy=spec.privacy,
         recipe=started.offer.recipe,
         strategy=spec.strategy,
@@ -60,16 +58,60 @@ def _screen(board: Board, current: Round, encoding: Encoding, pace: Pace) -> Scr
         schedule=math.hypot(*schedules) / math.sqrt(len(schedules)),
         may_overshoot=spec.training != Training(),
     )
-    if not spec.encryption.is_on:
-        return screen.model_copy(update={"update_noise": noise})
-    if not current.total:
+
+
+def _spreads(board: Board, current: Round, encoding: Encoding, pace: Pace) -> dict[str, Spread]:
+    """Each member's part in the total's."""
+    assert current.total
+    noise = _update_noise(board, current, pace.population)
+    weights = {name: current.weight_of(board.members[name]) for name in current.total.members}
+    whole = sum(weights.values())
+    return {name: noise.spread(board.members[name], encoding, pace).times(weights[name] / whole) for name in weights}
+
+
+def _should_learn(board: Board, current: Round, encoding: Encoding, pace: Pace) -> bool:
+    """Whether the terms leave an honest total far more signal than privacy noise."""
+    assert board.started
+    spec, offer = board.spec, board.started.offer
+    # An honest step can overshoot at the task's own learning rate, and fall far short of its own clip norm.
+    if not spec.privacy.enabled or spec.training.learning_rate or spec.training.clip_norm:
+        return False
+    # These may start trained, with nothing left to gain.
+    if spec.model.start_from or family_of(spec.model) == "own":
+        return False
+    signal, spreads = 0.0, _spreads(board, current, encoding, pace)
+    for name, spread in spreads.items():
+        units = encoding.weight(units_of(board.members[name], spec.privacy))
+        rate, steps = offer.recipe.sample_rate(units), offer.recipe.steps_for(units)
+        multiplier = approximate_multiplier(spec.privacy, rate, offer.turns * steps)
+        signal += spread.privacy * math.sqrt(steps * spec.compression.keep) * rate * units / multiplier
+    return signal > screening.STRONG_SIGNAL * Spread.of_sum([*spreads.values()]).privacy
+
+
+def _screen(board: Board, current: Round, encoding: Encoding, pace: Pace) -> Screen:
+    started = board.started
+    assert started
+    screen = Screen(noise=_noise_limit(started, pace.schedule), lengths=started.referee.lengths(pace.schedule))
+    if not started.task.validation_set:
         return screen
-    members = [board.members[name] for name in current.total.members]
-    whole = sum(map(current.weight_of, members))
-    spread = Spread.of_sum(
-        [noise.spread(each, encoding, pace).times(current.weight_of(each) / whole) for each in members]
-    )
+    if not board.spec.encryption.is_on:
+        return screen.model_copy(update={"update_noise": _update_noise(board, current, pace.population)})
+    # With no spread the jurors measure no noise, so none is excused.
+    if not current.total or (started.referee.progress.is_stalled and _should_learn(board, current, encoding, pace)):
+        return screen
+    spread = Spread.of_sum([*_spreads(board, current, encoding, pace).values()])
     return screen.model_copy(update={"total_spread": spread, "needs_noise": started.referee.needs_noise})
+
+
+def is_total_harmful(board: Board, current: Round, effect: Effect) -> bool:
+    """Whether to discard an encrypted total: for harm beyond chance, or as the one that shows a stall."""
+    assert board.started
+    progress = board.started.referee.progress
+    if not progress.is_stalled and progress.after(effect).is_stalled:
+        assignment = assignment_of(board, current)
+        if _should_learn(board, current, assignment.encoding, assignment.pace):
+            return True
+    return screening.is_harmful(effect)
 
 
 def assignment_of(board: Board, current: Round) -> Assignment:

@@ -10,7 +10,7 @@ from fedchain.errors import listing
 from fedchain.federation.coordinator.admission import Wait
 from fedchain.federation.coordinator.board import Board
 from fedchain.federation.coordinator.steps import Ballot
-from fedchain.federation.coordinator.terms import assignment_of, group_of
+from fedchain.federation.coordinator.terms import assignment_of, group_of, is_total_harmful
 from fedchain.federation.coordinator.vigil import Vigil
 from fedchain.federation.messages import Opening
 from fedchain_chaincode.records import Conclusion, Effect, Outcome, Round, SignedClosing, median_score
@@ -51,7 +51,7 @@ async def close_by_vote(board: Board, current: Round, total: Blob) -> tuple[Outc
         await _hear_jury(board, ballot)
     conclusion, sealed = agreed[0].closing, None
     effect = _effect(_leading(ballot)) if conclusion.verdict == "Committed" else screening.GARBAGE
-    if conclusion.verdict == "Committed" and effect and screening.is_harmful(effect):
+    if conclusion.verdict == "Committed" and effect and is_total_harmful(board, current, effect):
         reason = "the total harms the model on the validation set"
         return Outcome(verdict="Discarded", checkpoint=current.checkpoint, reason=reason, effect=effect), None
     if conclusion.verdict == "Committed" and not (
