@@ -93,7 +93,11 @@ def test_ecg_from_split_to_prediction(tmp_path):
 def test_a_stopped_run_leaves_no_process_and_resumes(folder, stop):
     samples.write_manifest(folder, samples.consortium(rounds=40, training={"localSteps": 2}))
     command = [sys.executable, "-m", "fedchain", *RUN]
-    with subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True, start_new_session=True) as process:
+    # A child inherits an ignored SIGINT, as in a shell's background job, but not a handler.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    process = subprocess.Popen(command, cwd=folder, stderr=subprocess.PIPE, text=True, start_new_session=True)
+    signal.signal(signal.SIGINT, before)
+    with process:
         try:
             assert any(line.startswith("round") for line in process.stderr)
             stop(process.pid)

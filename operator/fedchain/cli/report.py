@@ -20,7 +20,7 @@ UNSCORED = (
     "There is no score, as no hospital has patients that this model is known not to have trained on. "
     "An earlier task trained on them all, they cannot be matched with that task's, or heldOut is 0."
 )
-HELD_OUT = "That count includes any held-out patients, who were not trained on."
+HELD_OUT = "That count includes any held-out patients, whom this task did not train on."
 PUBLIC_EVALUATION = "Evaluation data is public: the patients in a validation or test set are not protected."
 _TESTED_ON: dict[TestedOn | None, str] = {
     "HeldOut": "held-out data",
@@ -85,6 +85,8 @@ def may_have_evaluation(result: Result) -> bool:
 
 def may_hold_out(result: Result) -> bool:
     """Trial data is all trained on where there is evaluation data. How many a hospital holds out is not released."""
+    if result.tested_on == "TrainingData":
+        return False
     has_evaluation = result.tested_on == "TestSet" or any(each.validation for each in result.rounds)
     return not (has_evaluation and all(each.trial for each in result.hospitals.values()))
 
