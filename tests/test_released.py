@@ -172,3 +172,9 @@ async def test_the_names_in_an_earlier_model_are_not_carried_on(runs):
     assert "validationx" not in card.model_dump_json()
     assert list(card.vocabulary["surname"].values()) == [-1] * 100
     assert Network(card).probabilities(formats.read_inputs(runs / "test.csv", card.data).inputs).shape == (200, 2)
+
+
+def test_export_says_which_columns_of_a_version_1_model_hold_the_validation_set_s_values(runs, command):
+    status, _, errors = command("export", "continued")
+    assert status == 0
+    assert "every value that the validation set had in 'surname'" in errors

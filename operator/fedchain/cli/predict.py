@@ -92,3 +92,9 @@ def export(folder: Path, out: Path | None, check: Path | None) -> None:
     content, difference = exported(network, card, samples)
     write_file(out := out or (folder if folder.is_dir() else folder.parent) / "model.onnx", content)
     click.echo(f"Wrote {out}. On {len(samples)} examples, no probability differs by more than {difference:.1g}.")
+    if card.version == 1 and (columns := [name for name, words in (card.vocabulary or {}).items() if words]):
+        click.echo(
+            f"Warning: this model began under 0.1, so it and {out} hold every value that the validation set had in "
+            f"{listing(map(repr, columns), most=50)}. If those identify people, share neither, and train a new one.",
+            err=True,
+        )
