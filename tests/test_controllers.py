@@ -132,6 +132,15 @@ def test_a_hospitals_pod_settings_reach_its_job_alone():
     assert [each["secret"]["secretName"] for each in pod["volumes"] if "secret" in each] == ["fedchain-ticket-a"]
 
 
+def test_a_part_that_misses_its_stop_signal_is_soon_killed_but_fabric_and_ipfs_get_time_to_close():
+    workloads = settled(samples.consortium(records={})).objects.values()
+    templates = [each["spec"]["template"] for each in workloads if "template" in each.get("spec", {})]
+    grace = {
+        each["metadata"]["labels"][names.COMPONENT]: each["spec"]["terminationGracePeriodSeconds"] for each in templates
+    }
+    assert grace == {"coordinator": 3, "edge": 3, "hospital": 3, "publisher": 3, "orderer": 30, "peer": 30, "ipfs": 30}
+
+
 def test_no_pod_reads_a_claim_before_its_first_upload_ends():
     snapshot = settled(samples.consortium())
     del snapshot.objects["PersistentVolumeClaim", "evaluation-cardio"]

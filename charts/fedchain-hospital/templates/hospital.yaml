@@ -58,6 +58,8 @@ spec:
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
+      # It is safe to end at any moment, but misses a SIGTERM that comes while it starts.
+      terminationGracePeriodSeconds: 3
       imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
       tolerations: {{ toJson .Values.tolerations }}

@@ -38,8 +38,10 @@ def visiting(
     """It runs where the owner's Pods do, so that a new volume is made in the right place."""
     placement = owner.model_copy(update={"image": None, "resources": None})
     command = ["sleep", str(_POD_SECONDS)]
-    pod = pods.Pod("fedchain-visit", "visit", image, command, [mount], placement, settings, labels=labels).template()
-    pod["spec"] |= {"restartPolicy": "Never", "terminationGracePeriodSeconds": 1}
+    pod = pods.Pod(
+        "fedchain-visit", "visit", image, command, [mount], placement, settings, labels=labels, grace_seconds=1
+    ).template()
+    pod["spec"]["restartPolicy"] = "Never"
     pod["metadata"]["generateName"] = "fedchain-visit-"
     name = kubectl.create({"apiVersion": "v1", "kind": "Pod", **pod})["metadata"]["name"]
     try:

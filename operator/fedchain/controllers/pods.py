@@ -16,6 +16,8 @@ Object = dict[str, Any]
 
 _DEFAULT_RESOURCES = {"requests": {"cpu": "20m", "memory": "256Mi"}}
 _PLACEMENT = ("nodeSelector", "tolerations", "priorityClassName", "runtimeClassName")
+# Our parts end at once on SIGTERM. One that is still importing has no handler yet, and serves on until it is killed.
+_PART_GRACE_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -69,6 +71,7 @@ class Pod:
     """It has started when the first is open."""
     sidecar: tuple[str, list[str]] | None = None
     """The name and command of a second container, from the operator's image."""
+    grace_seconds: int = 30
 
     @property
     def all_labels(self) -> dict[str, str]:
@@ -125,6 +128,7 @@ class Pod:
             "imagePullSecrets": [{"name": name} for name in sorted(pull_secrets)],
             "automountServiceAccountToken": False,
             "enableServiceLinks": False,
+            "terminationGracePeriodSeconds": self.grace_seconds,
             "securityContext": {
                 **(self.workload.security_context or SecurityContext()).plain(),
                 "runAsNonRoot": True,
@@ -180,5 +184,6 @@ def part(
         settings,
         reads,
         environment=environment,
+        grace_seconds=_PART_GRACE_SECONDS,
         **rest,
     )
