@@ -144,6 +144,12 @@ def test_a_backup_comes_back_in_an_empty_namespace(uploaded, release, tmp_path):
     uploaded.kubectl(*restoring[1:-1], "--keys-only")
     uploaded.expect("hospital/a", "Ready", "Ready")
     assert "overwrites nothing" in attempt(*restoring, "-n", uploaded.name).stderr
+
+    fabric_keys = names.child("msp", "cardio", "hub")
+    uploaded.kubectl("patch", "secret", fabric_keys, "-p", json.dumps({"stringData": {"authority.tls.key": "junk"}}))
+    refused = attempt("kubectl", "fedchain", "backup", tmp_path / "unusable", *state, "-n", uploaded.name)
+    assert f"{fabric_keys} is damaged" in refused.stderr
+    assert not list(tmp_path.glob("unusable/*"))
     run("kubectl", "delete", "namespace", uploaded.name, "--timeout=3m")
 
     with new_namespace(release) as fresh:

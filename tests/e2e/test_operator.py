@@ -156,6 +156,9 @@ def test_privacy_spend_outlives_the_resources_and_the_release(uploaded, release)
         # The second time, with access to this namespace alone.
         release.install(f"--set=watchNamespaces={{{uploaded.name}}}")
         uploaded.apply(*documents)
+        uploaded.expect("task/study", "Progressing", "Succeeded", "spec.attempt")
+        uploaded.kubectl("delete", "task/study")
+        uploaded.apply(samples.task(attempt=2))
         uploaded.expect("task/study", "Progressing", "Declined", f"has ε = {balance['left']} left")
         run("kubectl", "delete", "namespace", uploaded.name, "--timeout=3m")
         assert uploaded.get(f"pv/{volume}")["spec"]["persistentVolumeReclaimPolicy"] == "Retain"

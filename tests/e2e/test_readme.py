@@ -89,6 +89,10 @@ def test_ecg_trains_in_pods(release, namespace, tmp_path, capsys, monkeypatch, e
     namespace.kubectl("wait", "consortium/trial", "--for=condition=Ready", "--timeout=2m")
     namespace.kubectl("fedchain", "download", "ecg", "--out", tmp_path / "again")
     assert (tmp_path / "again/model.safetensors").read_bytes() == (tmp_path / "model/model.safetensors").read_bytes()
+    (tmp_path / "again/model.safetensors").write_bytes(b"edited")
+    refused = attempt("kubectl", "fedchain", "download", "ecg", "--out", tmp_path / "again", "-n", namespace.name)
+    assert "model.safetensors is damaged or changed" in refused.stderr
+    assert (tmp_path / "again/model.safetensors").read_bytes() == b"edited"
     assert "holds no task other" in attempt("kubectl", "fedchain", "download", "other", "-n", namespace.name).stderr
 
 
