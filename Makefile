@@ -6,8 +6,9 @@ MITDB ?= $(or $(wildcard ../shared/data/mitdb),$(OUT)/mitdb)
 # `examples` holds out a random fifth of the beats; `DS2` tests on patients that no hospital has.
 HOLD_OUT ?= examples
 TAG ?= $(shell sed -n 's/^appVersion: //p' charts/fedchain/Chart.yaml)
+PYTEST = $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --ignore tests/e2e
 
-.PHONY: setup demo demo-ecg test test-imaging lint e2e images generate
+.PHONY: setup demo demo-ecg test test-slow test-imaging lint e2e images generate
 
 setup: .venv/installed
 
@@ -39,7 +40,10 @@ demo-ecg: setup
 	@$(BIN)/fedchain run "$(OUT)/demo-ecg/trial/fedchain.yaml" --out "$(OUT)/demo-ecg/run" --state "$(OUT)/demo-ecg/state"
 
 test: setup
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --ignore tests/e2e
+	$(PYTEST) -m 'not slow'
+
+test-slow: setup
+	$(PYTEST) -m slow
 
 test-imaging: .venv-imaging/installed
 	.venv-imaging/bin/python -m pytest tests/test_backbones.py

@@ -196,6 +196,7 @@ def test_a_budget_that_is_lowered_stops_a_task_that_has_begun(tmp_path):
     st.sampled_from([0.5, 3]),
     st.lists(st.tuples(st.floats(0.1, 1), st.sampled_from([0.01, 0.1, 1]), st.floats(0.1, 1)), min_size=8, max_size=8),
 )
+@pytest.mark.slow
 def test_whatever_the_meter_admits_is_within_the_budget_by_another_accountant(epsilon, tasks):
     meter, runs = Meter(Limit(epsilon=epsilon, delta=1e-5)), []
     left = meter.room
@@ -225,6 +226,7 @@ def _train_until_killed(folder, uid, pipe):
     pipe.send(0)
 
 
+@pytest.mark.slow
 def test_spend_survives_kill_9_and_tasks_at_once(tmp_path):
     Visit(tmp_path, "first", budget()).close()
     context, chance, released = multiprocessing.get_context("forkserver"), random.Random(0), dict.fromkeys("abc", 0)

@@ -90,6 +90,7 @@ def test_ecg_from_split_to_prediction(tmp_path):
     [lambda pid: os.kill(pid, signal.SIGKILL), lambda pid: os.killpg(pid, signal.SIGINT)],
     ids=["kill", "ctrl-c"],
 )
+@pytest.mark.slow
 def test_a_stopped_run_leaves_no_process_and_resumes(folder, stop):
     samples.write_manifest(folder, samples.consortium(rounds=40, training={"localSteps": 2}))
     command = [sys.executable, "-m", "fedchain", *RUN]
@@ -116,6 +117,7 @@ def test_a_stopped_run_leaves_no_process_and_resumes(folder, stop):
     assert all(each["steps"] == 80 and each["epsilon"] <= 1 for each in result["hospitals"].values())
 
 
+@pytest.mark.slow
 def test_a_stopped_run_can_be_cancelled_and_pays_for_its_rounds(folder):
     samples.write_manifest(
         folder, samples.consortium(rounds=2000, rewards={"pool": 20_000}, training={"localSteps": 1})
@@ -143,6 +145,7 @@ def test_a_stopped_run_can_be_cancelled_and_pays_for_its_rounds(folder):
     [(["--hold-out=DS2"], 0.92), (["--unit=Patient", "--rounds=3"], 0)],
     ids=["unseen patients", "a few patients do not diverge"],
 )
+@pytest.mark.slow
 def test_mit_bih_with_the_defaults(tmp_path, shared, options, least):
     fedchain(
         "data",
@@ -160,6 +163,7 @@ def test_mit_bih_with_the_defaults(tmp_path, shared, options, least):
     assert result_in(tmp_path / "out")["test"]["accuracy"] >= least
 
 
+@pytest.mark.slow
 def test_bad_data_gives_one_error_and_spends_nothing(folder):
     # The budget has room for the task just once.
     documents = samples.consortium(
@@ -215,6 +219,7 @@ def test_help_imports_nothing_slow():
     assert not {"torch", "numpy", "pydantic", "grpc"} & set(modules)
 
 
+@pytest.mark.slow
 def test_the_model_outlives_the_publishers_key(folder):
     made = fedchain("keygen", "--out", "mine.key", cwd=folder)
     assert fedchain("keygen", "--out", "mine.key", cwd=folder).stdout == made.stdout

@@ -334,6 +334,7 @@ async def test_two_hospitals_must_be_asked_for(folder):
         assert members((await federation.finished())[0]) == ["ac"] * 5
 
 
+@pytest.mark.slow
 @in_a_loop
 async def test_a_hospital_that_is_connected_but_silent_misses_the_deadline_and_rejoins(folder, monkeypatch):
     woken = asyncio.Event()
@@ -352,6 +353,7 @@ async def test_a_hospital_that_is_connected_but_silent_misses_the_deadline_and_r
     assert members(result)[-1] == "abcde"
 
 
+@pytest.mark.slow
 @in_a_loop
 async def test_a_late_hospital_gets_the_key_although_its_maker_has_gone(folder):
     async with running(folder, zones=FIVE, without="e", minHospitals=4, rounds=40) as federation:
@@ -417,6 +419,7 @@ async def test_a_restarted_hospital_sends_the_same_ciphertext(folder, monkeypatc
     assert len(digests) > len(set(digests)) == len({each[:2] for each in digests})
 
 
+@pytest.mark.slow
 @in_a_loop
 async def test_a_round_that_waited_past_its_deadline_goes_on_when_enough_are_back(folder):
     async with running(folder, zones={name: FIVE[name] for name in "abcd"}, rounds=20, deadlineSeconds=1) as federation:

@@ -47,6 +47,7 @@ async def height(fabric):
     return await admin.ask(fabric.network.host, CHANNEL, "qscc", b"GetChainInfo", CHANNEL.encode())
 
 
+@pytest.mark.slow
 @in_a_loop
 async def test_a_task_goes_on_while_every_node_restarts_and_gives_the_embedded_ledgers_model(fabric, kubo, tmp_path):
     samples.write_tables(tmp_path)

@@ -62,6 +62,7 @@ class OverIPv6(Federation):
         return self.authority.lasting(timedelta(days=1)).issue(*holder)
 
 
+@pytest.mark.slow
 @in_a_loop
 async def test_a_hospital_joins_through_a_proxy_and_trains_on_its_own_terms(folder):
     async with (

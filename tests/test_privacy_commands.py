@@ -18,6 +18,7 @@ def run(folder, out):
     return fedchain("run", "fedchain.yaml", "--out", out, "--state", "state", cwd=folder)
 
 
+@pytest.mark.slow
 def test_plan_run_budget_and_a_lost_volume(folder):
     samples.write_manifest(folder, samples.consortium(budget(1.3)))
     planned = listed(folder, "plan", "fedchain.yaml", "--state", "state")
@@ -57,6 +58,7 @@ def test_experiments_never_touch_private_data(folder, command):
     assert "only trial data" in fedchain("privacy", command, "fedchain.yaml", cwd=folder).stderr
 
 
+@pytest.mark.slow
 def test_a_sweep_shows_what_privacy_costs(folder):
     samples.write_manifest(folder, samples.consortium())
     rows = listed(folder, "sweep", "fedchain.yaml", "--epsilon=0.01", "--runs=8")

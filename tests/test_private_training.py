@@ -100,6 +100,7 @@ def audited_epsilon(noise, per_patient, trials=1500):
 
 
 @pytest.mark.parametrize("per_patient", [1, 30])
+@pytest.mark.slow
 def test_a_canary_audit_stays_under_the_claim_and_passes_it_without_the_noise(per_patient):
     noise = calibrate(2, 1e-5, 0.5, 4).noise_multiplier
     assert 0 < audited_epsilon(noise, per_patient) < 2 < audited_epsilon(0.0, per_patient, 600)

@@ -102,6 +102,7 @@ def test_ipfs_keeps_two_copies_and_reads_past_a_dead_or_damaged_one(kubo):
 
 
 @pytest.mark.xdist_group("backends")
+@pytest.mark.slow
 def test_the_swarm_knows_only_itself_and_its_api_is_closed(kubo):
     def peered():
         assert len(call_kubo(kubo, 0, "swarm/peers").json()["Peers"] or ()) == 1
