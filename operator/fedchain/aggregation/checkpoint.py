@@ -16,6 +16,7 @@ from fedchain import tensors
 from fedchain.api.base import Model
 from fedchain.api.task import ModelSpec
 from fedchain.blob import Blob, framed
+from fedchain.data.ranges import Range
 from fedchain.data.schema import Schema
 from fedchain.errors import FedChainError
 from fedchain.tensors import Array
@@ -44,6 +45,8 @@ class Card(Model):
     """A Table's categories in the validation set, by column, with the number that stands for each."""
     flagged: list[str] = []  # noqa: RUF012
     """The columns that had gaps there."""
+    ranges: dict[str, Range] = Field(default={}, exclude_if=lambda ranges: not ranges)
+    """Of a Table's columns, in the evaluation data."""
     frozen: str | None = None
     """The CID of the weights that do not train."""
     embedding: int | None = None

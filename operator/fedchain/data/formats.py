@@ -1,8 +1,8 @@
 """The way in to the readers."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any, Protocol, cast
@@ -10,9 +10,9 @@ from typing import Any, Protocol, cast
 from fedchain import plugins
 from fedchain.api.source import Source
 from fedchain.data import identifiers
-from fedchain.data.cache import Cache
 from fedchain.data.examples import Examples
-from fedchain.data.schema import Schema, name_key
+from fedchain.data.needs import Needs as Needs
+from fedchain.data.schema import Schema
 from fedchain.errors import DataError, FedChainError
 from fedchain.tensors import Array
 
@@ -24,27 +24,6 @@ _MODULES = {
     "Images": "pictures",
     "DICOM": "pictures",
 }
-
-
-@dataclass(frozen=True)
-class Needs:
-    side: int = 32
-    """Of a picture, in pixels. The default is for looking at a dataset, with no model."""
-    cache: Cache = Cache()  # noqa: RUF009
-    left_out: Collection[str] = ()
-    """Columns that the task leaves out."""
-    keeps_identifiers: bool = False
-    """Those that only their own names give away."""
-    finds_patients: bool = False
-    """Where the source names no `patient`, rows with the same identifiers are one patient's. For public data only."""
-    guesses_patients: bool = False
-    """Where no identifier's name says whose a row is, the values may. A wrong guess only withholds more of them."""
-
-    def identifiers_among(self, columns: Collection[str], source: Source) -> list[str]:
-        out, wanted = set(map(name_key, self.left_out)), set(map(name_key, source.include or ()))
-        doubted = () if self.keeps_identifiers else [name for name in columns if name_key(name) not in wanted]
-        out |= {name_key(name) for name in doubted if identifiers.is_named_as_identifier(name)}
-        return [name for name in columns if name_key(name) in out]
 
 
 class Reader(Protocol):

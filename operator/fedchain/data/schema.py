@@ -44,7 +44,9 @@ class Layout(Model):
     """Of a picture."""
     reading: Reading | None = None
     left_out: list[str] = Field(default=[], exclude_if=lambda names: not names)
-    """Columns that identify people, and so are not inputs."""
+    """Columns that identify people, or hold dates or free text, and so are not inputs."""
+    units: dict[str, str] = Field(default={}, exclude_if=lambda units: not units)
+    """Those that the evaluation data writes after a column's numbers."""
 
     @property
     def is_ecg(self) -> bool:

@@ -10,6 +10,7 @@ from fedchain.api.task import TaskSpec
 from fedchain.blob import Blob
 from fedchain.data.cache import Cache
 from fedchain.data.examples import Examples
+from fedchain.data.ranges import ranges_of
 from fedchain.data.schema import Schema
 from fedchain.learning import backbones, models, table_features
 from fedchain.learning.catalogue import family_of
@@ -59,6 +60,8 @@ def begin(
         card = card.model_copy(update={"scaling": table_features.scaling_of(torch.from_numpy(validation.inputs[:]))})
     elif validation and isinstance(feature_map(card), table_features.TableFeatures):
         card = table_features.fitted(card, validation)
+    if schema.format == "Table" and sets:
+        card = card.model_copy(update={"ranges": ranges_of(validation or sets["test"])})
     if family not in ("own", "backbone"):
         return Beginning(models.initial_checkpoint(card, spec.seed), frozen, sets)
     torch.manual_seed(spec.seed)

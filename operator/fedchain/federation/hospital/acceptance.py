@@ -38,9 +38,10 @@ def read_for(
 ) -> Examples:
     """Declining over a stray label would tell the hub which classes are here, so a discreet hospital skips the row."""
     strategy_for(offer.spec.strategy)
-    examples = formats.read(
-        path, dataset, formats.Needs(offer.spec.model.side, cache, offer.left_out_columns or (), keeps_identifiers)
+    needs = formats.Needs(
+        offer.spec.model.side, cache, offer.left_out_columns or (), offer.categories or (), keeps_identifiers
     )
+    examples = formats.read(path, dataset, needs)
     require_fit(offer.spec.model, examples.schema.format)
     # Which columns hold categories is the manifests' word, never the records'.
     examples = examples.with_categories(dataset.categories or () if offer.categories is None else offer.categories)
