@@ -541,12 +541,26 @@ spec:
                         description: A Table's columns whose values are categories, even if they are numbers.
                       missing:
                         additionalProperties:
+                          items:
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          maxItems: 64
                           maxLength: 1024
+                          maxProperties: 0
+                          maximum: 0
                           minLength: 1
-                          type: string
+                          minProperties: 1
+                          minimum: 1
+                          not:
+                            enum:
+                            - true
+                            - false
+                          x-kubernetes-preserve-unknown-fields: true
                         maxProperties: 1024
                         type: object
-                        description: For a column, or `*` for all, one more value that means missing, such as `"-9"`.
+                        description: For a Table's column, or `*` for all its inputs, a value or a list that means missing,
+                          such as `"-9"`.
                       leads:
                         items:
                           maxLength: 1024
@@ -555,6 +569,17 @@ spec:
                         maxItems: 1024
                         type: array
                         description: 'The WFDB leads that may be read, best first. Default: lead II, or the nearest to it.'
+                      encoding:
+                        maxLength: 32
+                        pattern: ^[A-Za-z0-9][-A-Za-z0-9_]*$
+                        type: string
+                        description: 'Of a table''s text, such as `cp1252` or `utf-16`. Default: UTF-8.'
+                      decimal:
+                        enum:
+                        - .
+                        - ','
+                        type: string
+                        description: The decimal mark of a column whose own numbers leave it in doubt, as `1,234` does.
                       path:
                         description: On a cluster, inside the claim. Under `fedchain run`, relative to the manifest.
                         maxLength: 1024
@@ -604,7 +629,8 @@ spec:
                           type: string
                         maxItems: 1024
                         type: array
-                        description: Columns that the model may see, although they seem to identify people.
+                        description: Columns that the model may see, although they seem to identify people. Dates then count
+                          as days.
                       labels:
                         maxLength: 1024
                         minLength: 1
@@ -630,16 +656,18 @@ spec:
                       rule: self.format in ['Table'] || !has(self.columns)
                     - message: categories applies only to Table
                       rule: self.format in ['Table'] || !has(self.categories)
-                    - message: missing applies only to Table
-                      rule: self.format in ['Table'] || !has(self.missing)
                     - message: ignore applies only to Table, Heartbeats
                       rule: self.format in ['Table', 'Heartbeats'] || !has(self.ignore)
+                    - message: decimal applies only to Table, Heartbeats
+                      rule: self.format in ['Table', 'Heartbeats'] || !has(self.decimal)
                     - message: label applies only to Table, Heartbeats, Images, DICOM
                       rule: self.format in ['Table', 'Heartbeats', 'Images', 'DICOM'] || !has(self.label)
                     - message: patient applies only to Table, Heartbeats, Images, DICOM
                       rule: self.format in ['Table', 'Heartbeats', 'Images', 'DICOM'] || !has(self.patient)
                     - message: relabel applies only to Table, Heartbeats, Images, DICOM
                       rule: self.format in ['Table', 'Heartbeats', 'Images', 'DICOM'] || !has(self.relabel)
+                    - message: encoding applies only to Table, Heartbeats, Images, DICOM
+                      rule: self.format in ['Table', 'Heartbeats', 'Images', 'DICOM'] || !has(self.encoding)
                     - message: labels applies only to Images, DICOM
                       rule: self.format in ['Images', 'DICOM'] || !has(self.labels)
                     - message: file applies only to Images, DICOM
@@ -681,12 +709,26 @@ spec:
                         description: A Table's columns whose values are categories, even if they are numbers.
                       missing:
                         additionalProperties:
+                          items:
+                            maxLength: 1024
+                            minLength: 1
+                            type: string
+                          maxItems: 64
                           maxLength: 1024
+                          maxProperties: 0
+                          maximum: 0
                           minLength: 1
-                          type: string
+                          minProperties: 1
+                          minimum: 1
+                          not:
+                            enum:
+                            - true
+                            - false
+                          x-kubernetes-preserve-unknown-fields: true
                         maxProperties: 1024
                         type: object
-                        description: For a column, or `*` for all, one more value that means missing, such as `"-9"`.
+                        description: For a Table's column, or `*` for all its inputs, a value or a list that means missing,
+                          such as `"-9"`.
                       leads:
                         items:
                           maxLength: 1024
@@ -695,6 +737,17 @@ spec:
                         maxItems: 1024
                         type: array
                         description: 'The WFDB leads that may be read, best first. Default: lead II, or the nearest to it.'
+                      encoding:
+                        maxLength: 32
+                        pattern: ^[A-Za-z0-9][-A-Za-z0-9_]*$
+                        type: string
+                        description: 'Of a table''s text, such as `cp1252` or `utf-16`. Default: UTF-8.'
+                      decimal:
+                        enum:
+                        - .
+                        - ','
+                        type: string
+                        description: The decimal mark of a column whose own numbers leave it in doubt, as `1,234` does.
                       path:
                         description: On a cluster, inside the claim. Under `fedchain run`, relative to the manifest.
                         maxLength: 1024
@@ -744,7 +797,8 @@ spec:
                           type: string
                         maxItems: 1024
                         type: array
-                        description: Columns that the model may see, although they seem to identify people.
+                        description: Columns that the model may see, although they seem to identify people. Dates then count
+                          as days.
                       labels:
                         maxLength: 1024
                         minLength: 1
@@ -770,16 +824,18 @@ spec:
                       rule: self.format in ['Table'] || !has(self.columns)
                     - message: categories applies only to Table
                       rule: self.format in ['Table'] || !has(self.categories)
-                    - message: missing applies only to Table
-                      rule: self.format in ['Table'] || !has(self.missing)
                     - message: ignore applies only to Table, Heartbeats
                       rule: self.format in ['Table', 'Heartbeats'] || !has(self.ignore)
+                    - message: decimal applies only to Table, Heartbeats
+                      rule: self.format in ['Table', 'Heartbeats'] || !has(self.decimal)
                     - message: label applies only to Table, Heartbeats, Images, DICOM
                       rule: self.format in ['Table', 'Heartbeats', 'Images', 'DICOM'] || !has(self.label)
                     - message: patient applies only to Table, Heartbeats, Images, DICOM
                       rule: self.format in ['Table', 'Heartbeats', 'Images', 'DICOM'] || !has(self.patient)
                     - message: relabel applies only to Table, Heartbeats, Images, DICOM
                       rule: self.format in ['Table', 'Heartbeats', 'Images', 'DICOM'] || !has(self.relabel)
+                    - message: encoding applies only to Table, Heartbeats, Images, DICOM
+                      rule: self.format in ['Table', 'Heartbeats', 'Images', 'DICOM'] || !has(self.encoding)
                     - message: labels applies only to Images, DICOM
                       rule: self.format in ['Images', 'DICOM'] || !has(self.labels)
                     - message: file applies only to Images, DICOM

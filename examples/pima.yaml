@@ -55,5 +55,10 @@ spec:
   model: {name: linear}
   privacy: {epsilon: 1}
   evaluation:
-    validation: {path: ../out/pima/table/validation.csv, format: Table, label: Outcome}
+    validation:
+      path: ../out/pima/table/validation.csv
+      format: Table
+      label: Outcome
+      # The model keeps these, and reads new files by them.
+      missing: {Glucose: "0", BloodPressure: "0", SkinThickness: "0", Insulin: "0", BMI: "0"}
     test: {path: ../out/pima/table/test.csv, format: Table, label: Outcome}

@@ -33,6 +33,7 @@ TAKEN = [
     _task("asynchronous: {}, encryption: {scheme: None}, strategy: {name: FedOpt, optimizer: Adagrad}"),
     _task("strategy: {name: acme.signs}", model="{name: resnet50.a1_in1k, train: LastBlocks, weights: {path: w}}"),
     _hospital("format: acme.edf, trial: true"),
+    _hospital('format: Table, trial: true, label: z, missing: {x: ["777", "999"]}, encoding: cp1252, decimal: ","'),
     _hospital('format: Table, trial: true, label: z, missing: {"*": "-9"}, relabel: {"2": "1"}'),
     _task("fraction: 0.2, screening: {trustCounts: true}, strategy: {name: SCAFFOLD}"),
     _task("encryption: {scheme: CKKS, minGroup: 2}, compression: {bits: 4, keep: 0.1}, quorum: 2"),
@@ -45,6 +46,11 @@ TAKEN = [
 
 # Each with words that both refusals must hold.
 REFUSED = [
+    *(
+        (_hospital(f"format: Table, trial: true, label: z, missing: {{x: {codes}}}"), "missing.x")
+        for codes in ("-9", "0.5", "true", "{a: b}", "{}", '""', "[9]", '[""]', '[["9"]]')
+    ),
+    (_hospital("format: WFDB, trial: true, encoding: cp1252"), "encoding applies only to"),
     (_task("round: 3"), "spec.round"),
     (_task("privacy: {epsilom: 3}"), "spec.privacy.epsilom"),
     (_task("min_hospitals: 3"), "min_hospitals"),

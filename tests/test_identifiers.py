@@ -109,7 +109,7 @@ def test_a_value_is_rare_by_its_patients_and_not_by_its_rows(tmp_path):
     (tmp_path / "a.csv").write_text("\n".join(["who,history,marker,dose,outcome", *rows]))
     card = card_of(tmp_path / "a.csv", patient="who")
     assert list(card.vocabulary["history"]) == ["gout"]
-    assert (card.scaling.mean[:2], card.scaling.spread[:2]) == ([0, 0], [10_000, 1000])
+    assert (card.scaling.mean[:2], card.scaling.spread[:2]) == ([0, 0], [0, 1])
 
 
 @pytest.mark.parametrize("key", ["patient_id", "ID", "Surname"])
@@ -183,7 +183,7 @@ async def test_labels_that_only_a_few_patients_have_do_not_become_classes(folder
 def test_inspect_and_split_say_what_they_leave_out(tmp_path, command):
     write_people(path := tmp_path / "a.csv", 200, 0)
     table = [path, "--format=Table", "--label=outcome"]
-    assert json.loads(command("data", "inspect", *table, "--json")[1])["leftOut"] == ["DOB", "Patient Name"]
+    assert json.loads(command("data", "inspect", *table, "--json")[1])["leftOut"] == ["DOB", "Patient Name", "who"]
     assert "'who' may identify people" in command("data", "inspect", *table)[1]
     assert "'DOB', 'Patient Name', 'who'" in command("data", "split", *table, "--out", tmp_path / "trial")[2]
     assert not any("zz" in each.read_text() for each in (tmp_path / "trial").rglob("*.*"))

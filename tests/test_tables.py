@@ -22,10 +22,20 @@ def read(folder, content, name="data.csv", data_format="Table", **options):
     return formats.read(path, Source(format=data_format, path=name, **label, **options))
 
 
+def in_blocks(patch, cells):
+    patch.setattr(sheets, "_CELLS_AT_ONCE", cells)
+    patch.setattr(sheets, "_LEAST_ROWS", 1)
+
+
 @pytest.mark.parametrize(
     "content",
     [
         CLEAN,
+        CLEAN.replace(",", "   ").replace("\n", " \n  "),
+        CLEAN + CLEAN.splitlines()[0].upper() + "\n",
+        CLEAN.replace(",", "|").replace("outcome\n", "outcome\n---+---+---\n") + "(3 rows)\n",
+        CLEAN + "\nTotal,216.75,\nExported by ward 4,,\n",
+        CLEAN.replace("70.5", "70.5 kg").replace("82.25", "82.25KG").replace("61", "61 years"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace(",", ";").replace(".", ","),
@@ -51,12 +61,10 @@ def test_thousands_marks_that_cannot_be_decimals(tmp_path, number):
     assert read(tmp_path, f"x;outcome\n{number};ill\n7;well\n").inputs.tolist() == [[1234.5], [7]]
 
 
-def test_repeated_marks_and_a_true_minus(tmp_path):
-    assert read(tmp_path, "x\toutcome\n1,250,000\till\n1.250.000\till\n−1\till\n").inputs.tolist() == [
-        [1.25e6],
-        [1.25e6],
-        [-1],
-    ]
+@pytest.mark.parametrize("mark", ",.")
+def test_repeated_marks_and_a_true_minus(tmp_path, mark):
+    content = "x\toutcome\n250_000\till\n1_250_000\till\n−1\till\n".replace("_", mark)
+    assert read(tmp_path, content).inputs.tolist() == [[250_000], [1.25e6], [-1]]
 
 
 def test_declared_categories_are_text(tmp_path):
@@ -110,15 +118,28 @@ def test_numbers_survive_any_separator(tmp_path_factory, table, marks):
         (CLEAN.replace("82.25", "inf"), "column 'weight' holds infinity", "line 3"),
         (CLEAN.replace("82.25", "1e300"), "column 'weight' holds", "line 3"),
         ("Title\n\n" + CLEAN.replace("82.25", "heavy"), "column 'weight' mixes numbers with text", "line 5: 'heavy'"),
-        ("x,outcome\n" + "".join(f"n{each},ill\n" for each in range(1001)), "over 1,000 categories", ""),
         (CLEAN + "77", "cut short", "line 5"),
-        (CLEAN + "77,80", "column 'outcome' has a missing value", "line 5"),
+        (CLEAN + "77,80", "cut short", "line 5"),
+        ("outcome,a,b,c\nill,61,70,77\nill,61,77\nill,61,70,77\n", "cut short", "line 3"),
+        ("outcome,a,b\nill,61,70\nill,61,70,\n", "too many cells", "line 3"),
+        ('outcome,a,b\nill,"heavy,70\nill,x,70\nill,5 ft 3",77\n', "stray or unclosed quote", "line 2"),
+        ('outcome,a,b\nill,61,"heavy\nill,70,5 ft 3"\n', "stray or unclosed quote", "line 2"),
+        ('outcome,a,b\nill,x,61\nill,"heavy,70\nill,"x",77\n', "stray or unclosed quote", "line 3"),
+        ("x,outcome\n61 mg,ill\n70 g,ill\n", "two units", "line 2: '61 mg'; line 3"),
+        ("x,outcome\n61%,ill\n0.70,ill\n", "two units", "line 3"),
+        ("x,outcome\n61 mg,ill\n70 mg,ill\nheavy,ill\n", "mixes numbers with text", "line 4"),
+        ("x,outcome\n1,ill\n2,ill\n2b,ill\n", "mixes numbers with text", "line 4"),
+        ("x;outcome\n1,5;ill\n2,5;ill\n1.5;ill\n", "mixes decimal points", "line 4"),
+        ("x;y;outcome\n1,5;250,000;ill\n", "decimals or thousands", "line 2"),
+        ("x;y;outcome\n1.5;250.000;ill\n", "decimals or thousands", "line 2"),
+        ("x\ty\toutcome\n1,5\t250.000\till\n", "decimals or thousands", "line 2"),
+        ("x\toutcome\n250.000\till\n980\till\n", "decimals or thousands", "line 2"),
         (CLEAN + "77,80,ill,5\n", "too many cells", "line 5"),
         (CLEAN.replace("70.5", "70,5"), "too many cells", ""),
         (CLEAN + '77,80,"ill\n', "unclosed quote", ""),
         ("x;outcome\n1,234;ill\n2,500;well\n", "decimals or thousands", "line 2"),
-        ("x;y;outcome\n1,5;1.200;ill\n", "mixes decimal points", "line 2"),
-        ("x;y;outcome\n1,5;250.000;ill\n", "mixes decimal points", "line 2"),
+        ("x;y;outcome\n1,5;1.200;ill\n", "decimals or thousands", "line 2"),
+        ("x;y;outcome\n1,5;250.000;ill\n", "decimals or thousands", "line 2"),
         ("x;outcome\n980;ill\n250.000;ill\n", "decimals or thousands", "line 3"),
         (CLEAN.replace("outcome", "result"), "no header row has the column 'outcome'", ""),
         (CLEAN.replace("weight", "Age"), "two columns have the same name", "'age'"),
@@ -128,14 +149,15 @@ def test_numbers_survive_any_separator(tmp_path_factory, table, marks):
         ("heavy,outcome\n77,outcome\n", "a value in its own column", ""),
         ("age,outcome\n", "no rows", ""),
         ("", "no header row", ""),
-        (CLEAN.encode("utf-16"), "not UTF-8", ""),
+        (CLEAN.encode("utf-16"), "or utf-16", ""),
+        ("âge,outcome\n1,ill".encode("cp1252"), "set encoding (--encoding), such as cp1252", ""),
     ],
 )
-@pytest.mark.parametrize("cells_at_once", [6, 1 << 20])
+@pytest.mark.parametrize("cells_at_once", [1, 1 << 20])
 def test_bad_tables_name_the_cause_and_keep_records_out_of_it(
     tmp_path, monkeypatch, content, cause, detail, cells_at_once
 ):
-    monkeypatch.setattr(sheets, "_CELLS_AT_ONCE", max(cells_at_once, len(content) // 20))
+    in_blocks(monkeypatch, cells_at_once)
     with pytest.raises(DataError) as refusal:
         read(tmp_path, content)
     assert cause in refusal.value.cause
@@ -212,7 +234,7 @@ def test_a_table_that_is_read_in_blocks_and_kept_on_disk_is_the_same(tmp_path_fa
     content = "x;y;outcome\n" + "".join(f"{x};{y};ill\n\n" for x, y in [*cells, ("0,5", "c")])
     whole = read(folder := tmp_path_factory.mktemp("table"), content, categories=["y"])
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(sheets, "_CELLS_AT_ONCE", 3 * step)
+        in_blocks(patch, step)
         patch.setattr(rows, "IN_MEMORY", 0)
         streamed = read(folder, content, categories=["y"])
     assert isinstance(streamed.inputs, rows.Lazy)

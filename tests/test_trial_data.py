@@ -162,3 +162,33 @@ def test_a_smaller_skew_deals_the_classes_more_unevenly():
         return np.max([np.bincount(each % 10, minlength=10) for each in dealt.hospitals], 0).mean() / 500
 
     assert largest_share(0.1) > 0.65 > 0.35 > largest_share(100)
+
+
+@given(st.integers(100, 400), st.integers(2, 5), st.sampled_from(["patients", "examples"]), st.integers(0, 99))
+def test_every_part_has_each_class_in_proportion(count, hospitals, hold_out, seed):
+    labels = np.random.default_rng(seed).choice(3, count, p=[0.85, 0.1, 0.05])
+    examples = Examples(Schema(format="Table", classes=[]), np.zeros((count, 0)), labels, np.arange(count))
+    dealt = deal(examples, Dealing([1] * hospitals), 0.1, 0.2, hold_out, seed)
+    for rows in (*dealt.hospitals, dealt.validation, dealt.test):
+        expected = np.bincount(labels, minlength=3) * len(rows) / count
+        assert np.bincount(labels[rows], minlength=3) == pytest.approx(expected, abs=2.5)
+
+
+def test_real_sites_and_a_published_split(tmp_path, command):
+    sites = ["St. Mary's"] * 9 + ["ZÜRICH", "Zürich"] * 4 + ["7"] * 7 + ["test"] * 6 + [""]
+    rows = (f"{site},{('train', 'train', 'Test')[row % 3]},{row},{row % 2}" for row, site in enumerate(sites))
+    (path := tmp_path / "all.csv").write_text("\n".join(["centre,split,x,y", *rows]))
+    words = ["data", "split", path, "--format=Table", "--label=y", "--by=Centre", "--validation=0"]
+    status, _, errors = command(*words, "--test=split=test", "--hospitals=3", "--out", tmp_path / "trial")
+    assert (status, "7 examples are left out" in errors) == (0, True)
+    parts = {each.stem: each.read_text().splitlines() for each in (tmp_path / "trial/table").iterdir()}
+    assert {lines[0] for lines in parts.values()} == {"x,y"}
+    assert {name: [int(float(each.split(",")[0])) for each in lines[1:]] for name, lines in parts.items()} == {
+        "st-mary-s": [0, 1, 3, 4, 6, 7],
+        "zurich": [9, 10, 12, 13, 15, 16],
+        "site-7": [18, 19, 21, 22],
+        "test": [2, 5, 8, 11, 14, 17, 20, 23],
+    }
+    assert command(*words, "--out", tmp_path / "all")[0] == 0
+    assert "site-test" in load([tmp_path / "all"]).hospitalclients
+    assert "no example has 'holdout'" in command(*words, "--test=split=holdout", "--out", tmp_path / "none")[2]

@@ -88,7 +88,7 @@ def _values(node: Schema) -> str:
     if "enum" in node:
         return ", ".join(f"`{value}`" for value in node["enum"])
     if "type" not in node:
-        return "quantity"
+        return "string, or a list of them" if "items" in node else "quantity"
     bounds = [
         f"{strict if node.get(exclusive) else loose} {node[bound]:g}"
         for bound, exclusive, strict, loose in (

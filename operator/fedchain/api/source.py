@@ -1,23 +1,43 @@
 """Where data is, and how to read it."""
 
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, WithJsonSchema
 
 from fedchain.api.base import Model, ObjectName, PlugInName, Rule, Text, built_in_or_own
 
 FORMATS = ["WFDB", "Heartbeats", "Table", "Images", "DICOM"]
 _TABLES, _PICTURES = ["Table", "Heartbeats"], ["Images", "DICOM"]
 _APPLIES_TO = {
-    **{field: ["Table"] for field in ("columns", "categories", "missing")},
-    "ignore": _TABLES,
-    **dict.fromkeys(["label", "patient", "relabel"], _TABLES + _PICTURES),
+    **{field: ["Table"] for field in ("columns", "categories")},
+    **dict.fromkeys(["ignore", "decimal"], _TABLES),
+    **dict.fromkeys(["label", "patient", "relabel", "encoding"], _TABLES + _PICTURES),
     **dict.fromkeys(["labels", "file"], _PICTURES),
     "patientPattern": ["WFDB", *_PICTURES],
     "leads": ["WFDB"],
 }
-Names = Annotated[list[Text], Field(max_length=1024)]
+MOST_NAMES = 1024
+Names = Annotated[list[Text], Field(max_length=MOST_NAMES)]
 Pairs = Annotated[dict[str, Text], Field(max_length=1024)]
+
+
+# A CRD cannot give a field two types. Bounds that nothing meets keep out numbers and maps, and bind no other type.
+_TEXT_OR_LIST = {
+    "x-kubernetes-preserve-unknown-fields": True,
+    **{
+        "minLength": 1,
+        "maxLength": 1024,
+        "maxItems": 64,
+        "items": {"type": "string", "minLength": 1, "maxLength": 1024},
+    },
+    **{"minimum": 1, "maximum": 0, "minProperties": 1, "maxProperties": 0, "not": {"enum": [True, False]}},
+}
+Codes = Annotated[Text | Annotated[list[Text], Field(max_length=64)], WithJsonSchema(_TEXT_OR_LIST)]
+
+
+def _if_set() -> Any:
+    """Left out of the JSON while unset, as digests in the ledger cover the models and tasks that came before it."""
+    return Field(default=None, exclude_if=lambda value: value is None)
 
 
 class Place(Model):
@@ -27,22 +47,43 @@ class Place(Model):
     """The PersistentVolumeClaim that holds it. Default: `data-HOSPITAL`, or `evaluation-CONSORTIUM`."""
 
 
-class Reading(Model):
-    """The part that a model keeps, to read new data in the same way."""
-
+class _Spelling(Model):
     format: PlugInName
     """WFDB, Heartbeats, Table, Images or DICOM, or an installed reader, whose name has a dot."""
     columns: Names | None = None
     """The names of all the columns of a Table that has no header."""
     categories: Names | None = None
     """A Table's columns whose values are categories, even if they are numbers."""
-    missing: Pairs | None = None
-    """For a column, or `*` for all, one more value that means missing, such as `"-9"`."""
+    missing: Annotated[dict[str, Codes], Field(max_length=1024)] | None = None
+    """For a Table's column, or `*` for all its inputs, a value or a list that means missing, such as `"-9"`."""
     leads: Names | None = None
     """The WFDB leads that may be read, best first. Default: lead II, or the nearest to it."""
+    encoding: Annotated[str, Field(pattern="^[A-Za-z0-9][-A-Za-z0-9_]*$", max_length=32)] | None = _if_set()
+    """Of a table's text, such as `cp1252` or `utf-16`. Default: UTF-8."""
+    decimal: Literal[".", ","] | None = _if_set()
+    """The decimal mark of a column whose own numbers leave it in doubt, as `1,234` does."""
 
 
-class Source(Place, Reading):
+class Reading(_Spelling):
+    """The part of a source that a model keeps, to read new data in the same way."""
+
+    patient: Text | None = _if_set()
+    include: Names | None = _if_set()
+
+    def missing_codes(self) -> dict[str, list[str]]:
+        return {name: [codes] if isinstance(codes, str) else codes for name, codes in (self.missing or {}).items()}
+
+    def overridden(self, other: "Reading") -> "Reading":
+        """Its missing codes and categories are added, so that naming one more never loses the rest."""
+        codes = self.missing_codes()
+        codes |= {
+            name: list(dict.fromkeys([*codes.get(name, ()), *own])) for name, own in other.missing_codes().items()
+        }
+        categories = [*(self.categories or ()), *(other.categories or ())]
+        return self.model_copy(update=other.plain() | {"missing": codes or None, "categories": categories or None})
+
+
+class Source(Place, _Spelling):
     label: Text | None = None
     """The column of classes, in a Table or in `labels`."""
     relabel: Pairs | None = None
@@ -54,7 +95,7 @@ class Source(Place, Reading):
     ignore: Names | None = None
     """Columns that the model must not see, such as row numbers."""
     include: Names | None = None
-    """Columns that the model may see, although they seem to identify people."""
+    """Columns that the model may see, although they seem to identify people. Dates then count as days."""
     labels: Text | None = None
     """A table of the pictures' classes, relative to `path`. Default: the classes are the folders in `path`."""
     file: Text | None = None

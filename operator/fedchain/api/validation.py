@@ -67,7 +67,7 @@ def _compile(rule: str) -> Any:
 
 def _explain(error: ErrorDetails) -> str:
     # pydantic adds a step for each branch of a union, which means nothing to the manifest's author.
-    steps = [step for step in error["loc"] if not str(step).startswith("constrained-")]
+    steps = [step for step in error["loc"] if not str(step).startswith(("constrained-", "list["))]
     path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in steps).lstrip(".")
     if error["type"] == "extra_forbidden":
         return f"unknown field {path}"

@@ -114,7 +114,7 @@ class Result(Model):
     """By true and then predicted class, of the test or else the last validation."""
     tested_on: TestedOn | None = None
     left_out_columns: list[str] | None = None
-    """Those that identify people."""
+    """Those that identify people, or hold dates or free text."""
 
     @classmethod
     def of(cls, history: History) -> Self:

@@ -9,10 +9,11 @@ import click
 from fedchain.cli.audit import cluster_audit, local_audit, rewards
 from fedchain.cli.backup import backup, restore
 from fedchain.cli.chaincode import chaincode
-from fedchain.cli.data import fetch, inspect, split
+from fedchain.cli.data import fetch, split
 from fedchain.cli.doctor import doctor
 from fedchain.cli.download import download
 from fedchain.cli.hospital import hospital
+from fedchain.cli.inspection import inspect
 from fedchain.cli.invite import invite
 from fedchain.cli.keys import keygen, unseal
 from fedchain.cli.predict import export, predict

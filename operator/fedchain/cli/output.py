@@ -28,17 +28,23 @@ def print_csv(header: Sequence[str], rows: Iterable[Iterable[Any]]) -> None:
         writer.writerows(map(_as_text, row) for row in rows)
 
 
-def print_skipped(skipped: Mapping[str, str], err: bool = False) -> None:
+def print_skipped(skipped: Mapping[str, str], err: bool = False, in_full: bool = False) -> None:
     by_reason: dict[str, list[str]] = {}
     for what, why in skipped.items():
-        by_reason.setdefault(why, []).append(what)
+        by_reason.setdefault(why, []).append(what if in_full or len(what) <= 200 else f"{what[:200]}…")
     for why, names in by_reason.items():
-        click.echo(shown(f"Skipped ({why}): {listing(names, '; ', 5)}"), err=err)
+        click.echo(shown(f"Skipped ({why}): {listing(names, '; ', len(names) if in_full else 5)}"), err=err)
+
+
+def print_notes(notes: Iterable[str], err: bool = False) -> None:
+    for note in notes:
+        click.echo(shown(f"Note: {note}"), err=err)
 
 
 def left_out_line(columns: Sequence[str]) -> str:
     return shown(
-        f"Left out, as they identify people: {listing(map(repr, columns), most=50)}. To use one, list it under include."
+        f"Left out, as they identify people or hold dates or free text: {listing(map(repr, columns), most=50)}. "
+        "To use one, list it under include."
     )
 
 

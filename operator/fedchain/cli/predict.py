@@ -11,7 +11,9 @@ from fedchain.errors import FedChainError, listing
 
 if TYPE_CHECKING:
     from fedchain.aggregation.checkpoint import Card
+    from fedchain.data.examples import Examples
     from fedchain.learning.network import Network
+    from fedchain.tensors import Array
 
 _MODEL = click.argument("folder", metavar="DIR", type=click.Path(exists=True, path_type=Path))
 _CHECKED_EXAMPLES = 256
@@ -45,35 +47,62 @@ def load_model(folder: Path) -> tuple["Card", "Network"]:
 @click.command()
 @_MODEL
 @click.argument("path", type=click.Path(path_type=Path))
-@with_fields("columns", "categories", "missing", "leads")
-def predict(folder: Path, path: Path, fields: dict[str, Any]) -> None:
+@click.option(
+    "--keep", metavar="COLUMN", multiple=True, help="A table's column to copy beside each answer. May be repeated."
+)
+@click.option(
+    "--accept",
+    metavar="COLUMN",
+    multiple=True,
+    help="Answer, with flags, although this column is empty or out of range. May be repeated.",
+)
+@with_fields("patient", "columns", "categories", "missing", "encoding", "decimal", "leads")
+def predict(folder: Path, path: Path, keep: tuple[str, ...], accept: tuple[str, ...], fields: dict[str, Any]) -> None:
     """Classify the data at PATH with the model in DIR, as CSV with each class's probability.
 
-    The options default to those of the task's evaluation data or, if it had none, of a hospital.
+    It is read by the rules that the model keeps. --missing and --categories add to those, and the others replace them.
     """
-    from fedchain.cli.output import print_csv, print_skipped
+    from fedchain.api.source import Reading
+    from fedchain.api.validation import checked
+    from fedchain.cli.output import print_csv, print_notes, print_skipped
     from fedchain.data.formats import read_inputs
     from fedchain.data.rows import spans
 
     card, network = load_model(folder)
-    reading = card.data.reading and card.data.reading.model_copy(update=fields)
-    examples, classes = read_inputs(path, card.data.model_copy(update={"reading": reading})), card.data.classes
-    for note in examples.notes:
-        click.echo(f"Note: {note}", err=True)
-    print_skipped(examples.skipped, err=True)
-    for name, words in examples.words.items():
-        known = set(card.vocabulary.get(name, words).values())
-        if strange := [repr(word) for word, code in words.items() if code not in known]:
-            click.echo(f"In the column {name!r}, the model has no input of its own for {listing(strange)}.", err=True)
+    reading = card.data.reading or Reading(format=card.data.format)
+    reading = reading.overridden(checked(Reading, {"format": reading.format, **fields})) if fields else reading
+    keep = (*filter(None, [fields.get("patient")]), *keep)
+    examples, classes = read_inputs(path, card.data.model_copy(update={"reading": reading}), keep), card.data.classes
+    print_notes(examples.notes, err=True)
+    print_skipped(examples.skipped, err=True, in_full=True)
+    flags = {"flags": _flags(card, examples, accept)} if card.data.format == "Table" else {}
     chances = network.probabilities(examples.inputs)
 
     def columns(span: slice) -> list[list[object]]:
-        origin = (values[span].tolist() for values in examples.origin.values())
+        origin, notes = ([values[span].tolist() for values in each.values()] for each in (examples.origin, flags))
         chosen = [classes[number] for number in chances[span].argmax(1).tolist()]
-        return [*origin, [*chosen], *chances[span].T.astype(float).round(6).tolist()]
+        return [*origin, [*chosen], *chances[span].T.astype(float).round(6).tolist(), *notes]
 
-    header = [*examples.origin, "prediction", *(f"p({name})" for name in classes)]
+    answers = ["prediction", *(f"p({name})" for name in classes), *flags]
+    header = [*(f"{name} (input)" if name in answers else name for name in examples.origin), *answers]
     print_csv(header, (row for span in spans(len(examples), 1 << 16) for row in zip(*columns(span), strict=True)))
+
+
+def _flags(card: "Card", examples: "Examples", accept: tuple[str, ...]) -> "Array":
+    from fedchain.cli.output import print_notes
+    from fedchain.data.ranges import flags_of
+
+    flags, notes = flags_of(examples, card.ranges, card.vocabulary, accept), []
+    for name, words in examples.words.items():
+        known = set(card.vocabulary.get(name, words).values())
+        if strange := [repr(word) for word, code in words.items() if code not in known]:
+            notes.append(f"in the column {name!r}, the model has no input of its own for {listing(strange)}")
+    if not card.ranges:
+        notes.append("the model holds no ranges, so a column in another unit would go unnoticed")
+    if count := int((flags != "").sum()):
+        notes.append(f"{count:,} of {len(flags):,} rows are unlike what the model learnt from: see their flags")
+    print_notes(notes, err=True)
+    return flags
 
 
 @click.command()

@@ -12,14 +12,16 @@ _SINGLE = {
     "patient-pattern": ("REGEX", "Finds the patient in a file's path."),
     "labels": ("FILE", "A table of the pictures' classes, relative to PATH.  [default: their folders]"),
     "file": ("COLUMN", "The column of --labels that names a picture.  [default: the first]"),
+    "encoding": ("NAME", "Of a table's text, such as cp1252 or utf-16.  [default: UTF-8]"),
+    "decimal": (".|,", "The decimal mark of a column whose own numbers leave it in doubt."),
     "columns": ("A,B,...", "The names of all the columns of a Table that has no header."),
 }
 _REPEATED = {
     "ignore": ("COLUMN", "A column to leave out."),
-    "include": ("COLUMN", "A column to use, although it seems to identify people."),
+    "include": ("COLUMN", "A column to use, although it seems to identify people. Dates then count as days."),
     "categories": ("COLUMN", "A column of categories, even if they are numbers."),
     "leads": ("NAME", "A WFDB lead that may be read, best first."),
-    "missing": ("COLUMN=VALUE", "One more value that means missing; * is every column."),
+    "missing": ("COLUMN=VALUE", "A value that means missing; * is every column."),
     "relabel": ("LABEL=CLASS", "The class that a label stands for."),
 }
 Command = Callable[..., None]
@@ -32,7 +34,10 @@ def _value(name: str, given: Any) -> Any:
         return list(given) if name in _REPEATED else given
     if not all("=" in each for each in given):
         raise click.BadParameter(f"give {_REPEATED[name][0]}", param_hint=f"--{name}")
-    return dict(each.rsplit("=", 1) for each in given)
+    pairs = [each.rsplit("=", 1) for each in given]
+    if name == "relabel":
+        return dict(pairs)
+    return {column: [code for each, code in pairs if each == column] for column, _ in pairs}
 
 
 def with_fields(*names: str) -> Callable[[Command], Command]:
@@ -55,6 +60,14 @@ def with_fields(*names: str) -> Callable[[Command], Command]:
         return gathering
 
     return decorate
+
+
+with_classes = click.option(
+    "--classes",
+    metavar="A,B,...",
+    callback=lambda _, __, given: _value("columns", given) if given else [],
+    help="All the classes, in order. Those that differ only in case stay apart.  [default: the labels that are found]",
+)
 
 
 def with_source(command: Command) -> Command:

@@ -4,15 +4,25 @@ import hashlib
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
 from fedchain import tensors
 from fedchain.api.base import Model
-from fedchain.data.naming import Labels, count_patients, hashed, in_order_met
+from fedchain.data.naming import (
+    Labels,
+    class_numbers,
+    count_patients,
+    hashed,
+    in_order_met,
+    merge_note,
+    merged,
+    places_among,
+)
 from fedchain.data.rows import Lazy, Rows, blocks
 from fedchain.data.schema import NO_CLASS, Layout, Schema, name_key
+from fedchain.data.units import require_units
 from fedchain.errors import DataError
 from fedchain.tensors import Array
 
@@ -45,6 +55,14 @@ class Examples:
     notes: Sequence[str] = ()
     identities: Array | None = None
     """For each example, a hash of its patient's name or, where none is named, of its file's or its identifiers."""
+    units: dict[str, str] = field(default_factory=dict)
+    """Those that a Table writes after a column's numbers. A hospital's stay out of its schema, which the hub sees."""
+    limits: dict[str, int] = field(default_factory=dict)
+    """How many cells of a column were such as `<5`."""
+    unusable: dict[str, str] = field(default_factory=dict)
+    """Columns of dates or of free text, and which."""
+    unlabelled: Array = field(default_factory=lambda: np.empty(0, np.int64))
+    """For each row that was skipped for having no label, its identity, or 0 where the examples have none."""
 
     @classmethod
     def of(
@@ -85,7 +103,9 @@ class Examples:
 
     def digest(self) -> str:
         known = isinstance(self.inputs, Lazy) and self.inputs.fingerprint
-        digest = hashlib.sha256(self.schema.model_dump_json().encode() + (known or b""))
+        # Whose the rows are is in `records`, whatever their column is called.
+        schema = self.schema.model_dump_json(exclude={"reading": {"patient"}})
+        digest = hashlib.sha256(schema.encode() + (known or b""))
         for rows in (self.labels, self.records, *([] if known else [self.inputs])):
             for block in blocks(rows):
                 digest.update(np.ascontiguousarray(block).data)
@@ -98,17 +118,51 @@ class Examples:
 
     def with_classes(self, classes: list[str], skip_strangers: bool = False) -> Self:
         """Number the labels as the task does. A class with no example here is normal."""
-        renumber = np.array([*self.schema.class_numbers(classes, skip_strangers=skip_strangers), NO_CLASS], np.int64)
-        return replace(self._with_schema(classes=classes), labels=renumber[self.labels])
+        numbers = (places_among if skip_strangers else class_numbers)(self.schema.classes, classes)
+        return replace(self._with_schema(classes=classes), labels=np.array([*numbers, NO_CLASS], np.int64)[self.labels])
+
+    def with_spellings_merged(self, apart: Collection[str] = ()) -> Self:
+        if len(groups := merged(self.schema.classes, apart)) == len(self.schema.classes):
+            return self
+        note = merge_note(groups.values(), "class")
+        notes = [f"{note}; to keep them apart, list them under classes or relabel"] if note else []
+        return replace(self.with_classes(list(groups)), notes=[*self.notes, *notes])
+
+    def with_unlabelled_rows(self) -> Self:
+        """As rows that teach nothing. A hospital's size is public, and how many of its rows have a label is not."""
+        if not (count := len(self.unlabelled)):
+            return self
+        own = self.inputs
+
+        def take(rows: Array) -> Array:
+            values = np.zeros((len(rows), *own.shape[1:]), np.float32)
+            values[rows < len(own)] = own[rows[rows < len(own)]]
+            return values
+
+        inputs = Lazy((len(own) + count, *own.shape[1:]), take)
+        whole = replace(
+            self,
+            inputs=inputs if isinstance(own, Lazy) else inputs[:],
+            labels=np.r_[self.labels, np.full(count, NO_CLASS)],
+            records=np.arange(len(own) + count),
+            identities=None if self.identities is None else np.r_[self.identities, self.unlabelled],
+            missing={name: gaps + count for name, gaps in self.missing.items()},
+            origin={},
+            unlabelled=self.unlabelled[:0],
+        )
+        return whole.of_patients(whole.identities) if self.names_patients and whole.identities is not None else whole
 
     def with_categories(self, categories: Collection[str]) -> Self:
         """Take the task's word for which columns hold categories. A column that is empty here can be either."""
         own, wanted = set(map(name_key, self.schema.categories)), set(map(name_key, categories))
         for name in self.schema.columns:
+            if why := self.unusable.get(name):
+                advice = "list it under ignore" + " or, to use it as a number, under include" * (why == "dates")
+                raise DataError(f"column {name!r} holds {why}; {advice}")
             if (name_key(name) in own) == (name_key(name) in wanted) or self.missing.get(name) == len(self):
                 continue
             if name_key(name) in own:
-                advice = "list it under ignore or, if the task has no evaluation data, under categories"
+                advice = "list it under ignore, or under categories here and in any evaluation set"
                 raise DataError(f"column {name!r} holds categories, where the task has numbers; {advice}")
             raise DataError(f"column {name!r} holds numbers, where the task has categories: list it under categories")
         return self._with_schema(categories=[name for name in self.schema.columns if name_key(name) in wanted])
@@ -126,14 +180,19 @@ class Examples:
         if not identifiers:
             return self
         schema = self.schema.without(identifiers)
-        words = {name: each for name, each in self.words.items() if name in schema.columns}
-        return replace(self._in_columns_of(schema), words=words)
+        kept = set(schema.columns)
+        by_column: dict[str, Any] = {
+            part: {name: each for name, each in getattr(self, part).items() if name in kept}
+            for part in ("words", "missing", "units", "limits", "unusable")
+        }
+        return replace(self._in_columns_of(schema), **by_column)
 
     def conformed(self, schema: Schema) -> Self:
         """Order the columns and number the classes as a model expects."""
         kept = self.without(schema.left_out)
         if difference := kept.with_categories(schema.categories).schema.difference(schema):
             raise DataError(f"the data does not fit the model: {difference}")
+        require_units(kept.units, schema.units)
         return kept.with_classes(schema.classes)._in_columns_of(schema)
 
     def pack(self) -> bytes:

@@ -1,6 +1,6 @@
 """The way in to the readers."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
@@ -38,6 +38,10 @@ class Reader(Protocol):
         """Save some rows of what was read, in the same format. Returns the fields of a source that reads them."""
 
 
+class TableReader(Protocol):
+    def read_inputs(self, path: Path, schema: Schema, keep: Sequence[str]) -> Examples: ...
+
+
 def reader(data_format: str) -> Reader:
     if data_format not in _MODULES:
         raise FedChainError(f"{data_format} is a reader of your own, and FedChain cannot write its format")
@@ -63,8 +67,11 @@ def _by_own_reader(name: str, path: Path) -> Examples:
     return examples
 
 
-def read(path: Path, source: Source, needs: Needs = Needs()) -> Examples:
+def _read_as_spelt(path: Path, source: Source, needs: Needs) -> Examples:
+    """With a class for each spelling of a label."""
     with _naming(path, source.path):
+        if source.missing and source.format != "Table":
+            raise DataError("missing applies only to Table")
         is_built_in = source.format in _MODULES
         found = reader(source.format).read(path, source, needs) if is_built_in else _by_own_reader(source.format, path)
         if len(found.labels) != len(found) or not len(found):
@@ -74,21 +81,33 @@ def read(path: Path, source: Source, needs: Needs = Needs()) -> Examples:
         return replace(found, schema=found.schema.model_copy(update={"reading": source.reading}))
 
 
-def read_public(path: Path, source: Source, needs: Needs = Needs()) -> Examples:
-    """Public data, whose values may show what other columns identify people."""
-    examples = read(path, source, replace(needs, finds_patients=True))
-    with _naming(path, source.path):
-        return examples.without(identifiers.found_identifiers(examples, source.include or ()))
+def read(path: Path, source: Source, needs: Needs = Needs(), classes: Collection[str] = ()) -> Examples:
+    """Labels that differ only in case are one class, unless `classes` or `relabel` names them apart."""
+    return _read_as_spelt(path, source, needs).with_spellings_merged([*classes, *(source.relabel or {}).values()])
+
+
+def telling_columns(examples: Examples, source: Source) -> list[str]:
+    """Dates, free text, and those whose values tell patients apart. A hospital's records never decide a task's."""
+    return [*examples.unusable, *identifiers.found_identifiers(examples, source.include or ())]
 
 
 def read_evaluation_set(path: Path, source: Source, needs: Needs = Needs()) -> Examples:
-    """Its rare categories lose their words, so that those never reach the hub."""
-    examples = read_public(path, source, replace(needs, guesses_patients=True))
-    return replace(examples, words=identifiers.common_words(examples))
+    """Its rare categories lose their words, so that those never reach the hub. The task's classes merge its labels."""
+    found = _read_as_spelt(path, source, replace(needs, finds_patients=True, guesses_patients=True))
+    with _naming(path, source.path):
+        examples = found.without(telling_columns(found, source))
+    schema = examples.schema.model_copy(update={"units": examples.units})
+    return replace(examples, schema=schema, words=identifiers.common_words(examples))
 
 
-def read_inputs(path: Path, schema: Schema) -> Examples:
+def read_inputs(path: Path, schema: Schema, keep: Sequence[str] = ()) -> Examples:
+    """A table's `origin` has each row's line, its patient, and the columns to `keep`."""
     with _naming(path, str(path)):
-        if schema.reading and schema.reading.format not in _MODULES:
+        is_own = schema.reading and schema.reading.format not in _MODULES
+        if not is_own and schema.format in ("Table", "Heartbeats"):
+            return cast(TableReader, reader(schema.format)).read_inputs(path, schema, keep)
+        if keep:
+            raise DataError("only a table has columns to keep")
+        if schema.reading and is_own:
             return _by_own_reader(schema.reading.format, path).with_classes([], skip_strangers=True).conformed(schema)
         return reader(schema.format).read_inputs(path, schema)

@@ -1,13 +1,13 @@
 """Finding a table's header, and its columns by name."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from fedchain.data.blocks import Block, Skips
 from fedchain.data.schema import name_key
 from fedchain.data.sheets import Sheet, open_sheet
 from fedchain.errors import DataError, listing
@@ -34,11 +34,11 @@ class Header:
     is_in_file: bool = True
 
     @classmethod
-    def found(cls, path: Path, needed: list[str], width: int = 2) -> Self:
+    def found(cls, path: Path, encoding: str | None, needed: list[str], width: int = 2) -> Self:
         keys = set(map(name_key, needed))
         # A title may be one of the names too, but stands alone in its row.
         sheet = open_sheet(
-            path, lambda cells: _filled(cells) >= min(2, width) and bool(keys & set(map(name_key, cells)))
+            path, encoding, lambda cells: _filled(cells) >= min(2, width) and bool(keys & set(map(name_key, cells)))
         )
         # A file with no header has a record there, so only names that the manifest gives are ever repeated.
         if not sheet:
@@ -55,14 +55,14 @@ class Header:
         return cls(sheet, cells).having(needed)
 
     @classmethod
-    def given(cls, path: Path, names: list[str]) -> Self:
+    def given(cls, path: Path, encoding: str | None, names: list[str]) -> Self:
         """For a file that has none, or has the same."""
 
         def is_first(cells: list[str]) -> bool:
             fits = len(cells) >= len(names) and not any(cells[len(names) :])
             return fits and (_filled(cells) >= min(2, len(names)) or any(map(_is_number, cells)))
 
-        if not (sheet := open_sheet(path, is_first)):
+        if not (sheet := open_sheet(path, encoding, is_first)):
             raise DataError(f"columns names {len(names)} columns, and the file's rows do not have so many")
         for line, cells in enumerate(sheet.first.above, 1):
             if any(map(_is_number, cells)):
@@ -73,19 +73,34 @@ class Header:
         return cls(sheet, [*names, *sheet.first.cells[len(names) :]], first == keys)
 
     @cached_property
-    def _places(self) -> dict[str, int]:
-        return {name_key(name): place for place, name in enumerate(self.names)}
+    def _places(self) -> dict[str, list[int]]:
+        places: dict[str, list[int]] = {}
+        for place, name in enumerate(self.names):
+            places.setdefault(name_key(name), []).append(place)
+        return places
+
+    def has(self, name: str) -> bool:
+        return name_key(name) in self._places
 
     def having(self, needed: Iterable[str]) -> Self:
-        if absent := [repr(name) for name in needed if name_key(name) not in self._places]:
+        if absent := [repr(name) for name in needed if not self.has(name)]:
             raise DataError(f"no header row has the column {listing(absent)}", f"found {listing(self.names)}")
-        counts = Counter(map(name_key, filter(None, self.names)))
-        if repeated := [repr(key) for key, times in counts.items() if times > 1]:
-            raise DataError("two columns have the same name", listing(repeated))
         return self
 
     def place(self, name: str) -> int:
-        return self._places[name_key(name)]
+        """Of a column that is read. Others may share a name, as a form's `Complete?` does."""
+        place, *others = self._places[name_key(name)]
+        if others:
+            raise DataError("two columns have the same name; rename one, or list it under ignore", repr(name_key(name)))
+        return place
 
-    def named(self, names: Iterable[str]) -> dict[int, str]:
-        return {self.place(name): name for name in names}
+    def places(self, names: Iterable[str]) -> list[int]:
+        return [place for key in dict.fromkeys(map(name_key, names)) for place in self._places[key]]
+
+    def others(self, names: Iterable[str]) -> list[str]:
+        """The columns that have a name, and none of these."""
+        keys = set(map(name_key, names))
+        return [name for name in self.names if name and name_key(name) not in keys]
+
+    def blocks(self, skips: Skips) -> Iterator[Block]:
+        return self.sheet.blocks(self.names, self.is_in_file, skips)

@@ -79,6 +79,11 @@ def patient_key(identifiers: Collection[str]) -> list[str]:
     return next(filter(None, ([name for name in identifiers if _matches(name, each)] for each in _KEYS)), [])
 
 
+def patient_numbers(columns: Collection[str]) -> list[str]:
+    """Those that are named like a patient's number or, failing that, a record's."""
+    return [name for name in columns if _matches(name, _PATIENT_NUMBERS)] or list(filter(may_be_row_number, columns))
+
+
 def may_be_row_number(column: str) -> bool:
     return _matches(column, _ROW_NUMBERS)
 

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 
 from fedchain.api.source import Source
+from fedchain.data.naming import Labels
 from fedchain.data.schema import name_key
 from fedchain.errors import DataError, listing
 
@@ -34,23 +35,27 @@ def _differ(row: tuple[str, str | None], other: tuple[str, str | None]) -> bool:
     return any(name_key(ours or "") != name_key(theirs or "") for ours, theirs in zip(row, other, strict=True))
 
 
-def _rows(table: Path, source: Source) -> dict[str, tuple[str, str | None]]:
-    from fedchain.data.cells import names_in
+def _rows(table: Path, source: Source, skipped: dict[str, str]) -> dict[str, tuple[str, str | None]]:
+    from fedchain.data.blocks import EMPTY, Skips
     from fedchain.data.headers import Header
+    from fedchain.data.keys import has_label, names_in
 
     assert source.label
     if not table.exists():
         raise DataError(f"there is no table {source.labels}")
-    header = Header.found(table, list(filter(None, [source.label, source.file, source.patient])))
+    header = Header.found(table, source.encoding, list(filter(None, [source.label, source.file, source.patient])))
     columns = [source.file or next(filter(None, header.names)), source.label, *filter(None, [source.patient])]
     rows: dict[str, tuple[str, str | None]] = {}
-    for frame in header.sheet.frames(True, header.named(columns)):
-        found = (names_in(frame[header.place(name)], name) for name in columns)
+    skips, labels = Skips(), Labels(source.relabel)
+    for block in header.blocks(skips):
+        block = skips.without(block, ~has_label(block[header.place(source.label)], labels), "no label")
+        found = (names_in(block, header.place(name), name, labels.renames) for name in columns)
         cells = ([distinct[each] for each in places] for distinct, places in found)
-        for line, picture, label, *patient in zip(frame.index, *cells, strict=True):
+        for line, picture, label, *patient in zip(block.lines, *cells, strict=True):
             row = label, patient[0] if patient else None
             if _differ(rows.setdefault(_key(picture), row), row):
                 raise DataError(f"{source.labels} gives one picture two labels, or two patients", f"line {line}")
+    skipped |= {f"{source.labels}, {lines}": why for lines, why in skips.named(but=EMPTY).items()}
     return rows
 
 
@@ -58,7 +63,7 @@ def by_table(
     table: Path, source: Source, identifiers: Mapping[str, Sequence[str]], skipped: dict[str, str]
 ) -> Labelled:
     """A row names a file by its path or its name, with or without the suffix; or by its tags, or a folder above it."""
-    rows, labelled, owners = _rows(table, source), {}, dict[str, str]()
+    rows, labelled, owners = _rows(table, source, skipped), {}, dict[str, str]()
     for name, tags in identifiers.items():
         path = PurePosixPath(name)
         own = [_key(each) for each in (name, str(path.with_suffix("")), path.name, path.stem)]

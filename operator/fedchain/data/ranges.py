@@ -1,17 +1,143 @@
-"""Where each column's values lie in public evaluation data."""
+"""Where a column's values lie in public evaluation data, and which of a file's rows are far from there."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
 
 import numpy as np
 
 from fedchain.api.base import Model
 from fedchain.data.examples import Examples
+from fedchain.data.identifiers import FEWEST_PATIENTS, common_words
+from fedchain.data.naming import count_patients
+from fedchain.data.rows import blocks
+from fedchain.data.schema import name_key
+from fedchain.errors import DataError, listing
+from fedchain.tensors import Array
+
+# In median deviations. That is 13 standard deviations of a normal variable.
+_WILD = 20
+# From so many rows, a fault that most of them share is the file's and not the patients'.
+ENOUGH_ROWS = 20
+# A gap or an unlisted category is worth a flag where the evaluation data had under this share of them.
+_UNUSUAL = 0.1
 
 
 class Range(Model):
+    """Rounded, and wider than the data, so that it holds no patient's own value."""
+
     missing: float
-    """The share of the rows that have no value, to one decimal."""
+    """The share of the rows with no value."""
+    low: float | None = None
+    high: float | None = None
+    has_zeros: bool = False
+    """Apart from the other values, as where zero means none or not measured."""
+    rare: float | None = None
+    """Of a column of categories, the share of the values that too few patients have for the model to list them."""
+
+
+def are_wild(values: Array) -> Array:
+    """Such as 99999 among ages. Values at the median do not count, or a column of mostly zeros would have no spread."""
+    deviations = np.abs(values - np.median(values)) if len(values) else values
+    others = deviations[deviations > 0]
+    return np.asarray(deviations > _WILD * (np.quantile(others, 0.5, method="lower") if len(others) else np.inf))
+
+
+def _rounded(value: float, direction: int, width: float) -> float:
+    digits = -math.floor(math.log10(min(width, abs(value) or width))) + 1
+    return round(float(direction * math.ceil(direction * value * 10.0**digits) / 10.0**digits), digits)
+
+
+def _bounds(values: Array, records: Array) -> dict[str, float | bool]:
+    """As far again as the values spread, and for amounts no lower than half of the least."""
+    if count_patients(records) < FEWEST_PATIENTS:
+        return {}
+    has_zeros = bool(values.min() == 0 and count_patients(records[values > 0]) >= FEWEST_PATIENTS)
+    ordered = np.sort(values[values > 0] if has_zeros else values).astype(np.float64)
+    # The few at each end may be typing errors, or in another unit.
+    ends = min(len(ordered) // 20, max(FEWEST_PATIENTS - 1, len(ordered) // 100))
+    usual = ordered[ends : len(ordered) - ends]
+    least, most = usual[0], usual[-1]
+    if (tame := usual[~are_wild(usual)]).size and len(usual) - len(tame) < FEWEST_PATIENTS:
+        least, most = tame[0], tame[-1]
+    width = most - least or max(abs(most), 1)
+    low = max(least - width, least / 2) if least >= 0 else least - width
+    return {"low": _rounded(low, -1, width), "high": _rounded(most + width, 1, width), "has_zeros": has_zeros}
 
 
 def ranges_of(public: Examples) -> dict[str, Range]:
+    words, ranges = {name_key(name): list(each.values()) for name, each in common_words(public).items()}, {}
+    categories = set(public.schema.categories)
+    for name, column in zip(public.schema.columns, np.ascontiguousarray(public.inputs[:].T), strict=True):
+        values, records = column[known := ~np.isnan(column)], public.records[known]
+        missing = 1.0 if not len(values) else min(0.95, round(20 * float((~known).mean())) / 20)
+        if name in categories:
+            rare = float((~np.isin(values, words.get(name_key(name), []))).mean()) if len(values) else 1
+            ranges[name] = Range(missing=missing, rare=round(20 * rare) / 20)
+        else:
+            ranges[name] = Range.model_validate({"missing": missing} | _bounds(values, records))
+    return ranges
 
-    shares = np.isnan(public.inputs[:]).mean(0).round(1).tolist()
-    return {name: Range(missing=share) for name, share in zip(public.schema.columns, shares, strict=True)}
+
+@dataclass(frozen=True)
+class _Check:
+    name: str
+    range: Range
+    codes: list[float] | None
+
+    def is_outside(self, values: Array) -> Array:
+        if self.codes is not None and self.range.rare is not None and self.range.rare < _UNUSUAL:
+            return np.asarray(~np.isin(values, self.codes) & ~np.isnan(values))
+        if self.range.low is None or self.range.high is None:
+            return np.zeros(len(values), bool)
+        is_beyond = (values < np.float32(self.range.low)) | (values > np.float32(self.range.high))
+        return np.asarray(is_beyond & ~((values == 0) & self.range.has_zeros))
+
+    @property
+    def outside(self) -> str:
+        if self.range.low is None:
+            return "not among the categories that the model learnt from"
+        return f"outside {self.range.low:g} to {self.range.high:g}"
+
+    def fault(self, rows: int, gaps: int, outside: int) -> str | None:
+        """A column that was often empty may be all empty by chance."""
+        if gaps == rows >= ENOUGH_ROWS and self.range.missing**rows < 0.001:
+            return f"column {self.name!r} is empty"
+        if rows >= ENOUGH_ROWS and 2 * outside >= max(rows - gaps, ENOUGH_ROWS / 2):
+            cause = "; is it in another unit?" if self.range.low is not None else ""
+            return f"column {self.name!r} is {self.outside} in {outside:,} of {rows:,} rows{cause}"
+        return None
+
+
+def flags_of(
+    examples: Examples,
+    ranges: Mapping[str, Range],
+    vocabulary: Mapping[str, Mapping[str, float]],
+    accepted: Collection[str] = (),
+) -> Array:
+    """For each row, what in it is unlike the evaluation data. Raises if a whole column is, unless that is accepted."""
+    known = {name_key(name): each for name, each in ranges.items()}
+    codes = {name_key(name): list(words.values()) for name, words in vocabulary.items()}
+    checks = [
+        _Check(name, known.get(name_key(name), Range(missing=0)), codes.get(name_key(name)))
+        for name in examples.schema.columns
+    ]
+    gaps, outside = np.zeros((2, len(checks)), np.int64)
+    for block in blocks(examples.inputs):
+        gaps += np.isnan(block).sum(0)
+        outside += [np.count_nonzero(check.is_outside(values)) for check, values in zip(checks, block.T, strict=True)]
+    allowed, counts = set(map(name_key, accepted)), list(zip(checks, gaps.tolist(), outside.tolist(), strict=True))
+    faults = (check.fault(len(examples), *found) for check, *found in counts if name_key(check.name) not in allowed)
+    if listed := listing(filter(None, faults), "; "):
+        raise DataError(
+            f"the file is unlike what the model learnt from: {listed}. To answer anyway, use --accept COLUMN"
+        )
+    flags, start = np.full(len(examples), "", object), 0
+    for block in blocks(examples.inputs):
+        own, start = flags[start : start + len(block)], start + len(block)
+        for (check, gap_count, outside_count), values in zip(counts, block.T, strict=True):
+            if gap_count and check.range.missing < (1 if gap_count == len(examples) else _UNUSUAL):
+                own[np.isnan(values)] += f"; {check.name} is missing"
+            if outside_count:
+                own[check.is_outside(values)] += f"; {check.name} is {check.outside}"
+    return np.array([each.removeprefix("; ") for each in flags], object)

@@ -34,25 +34,58 @@ class Dealing:
     """Otherwise no patient goes to two hospitals, however the evaluation sets are held out."""
     skew: float | None = None
     """The Dirichlet parameter of each class's spread over the hospitals. Smaller is more uneven."""
+    sites: Array | None = None
+    """In place of the others, each example's hospital, from 0, or -1 for an example that goes nowhere."""
 
 
-def deal(examples: Examples, dealing: Dealing, validation: float, test: float, hold_out: HoldOut, seed: int) -> Deal:
-    random = np.random.default_rng(seed)
-    rows = np.arange(len(examples))
-    pool, fixed_test = (rows, rows[:0]) if hold_out != "DS2" else (_rows_of(examples, DS1), _rows_of(examples, DS2))
-    groups = examples.records[pool] if hold_out == "patients" else pool
-    shuffled = random.permutation(np.unique(groups))
-    counts = [_count(share, len(shuffled)) for share in (0 if hold_out == "DS2" else test, validation)]
-    if sum(counts) >= len(shuffled):
-        raise FedChainError("the test and validation shares leave nothing to train on")
-    test_rows, validation_rows, training = (
-        pool[np.isin(groups, part)] for part in np.split(shuffled, np.cumsum(counts))
-    )
+Part = float | Array
+"""A share to draw, or for each example whether a published split puts it there."""
 
-    _, owners = np.unique(training if dealing.by_examples else examples.records[training], return_inverse=True)
-    homes = _homes(owners, examples.labels[training], dealing, random)[owners]
-    dealt = np.split(training[np.argsort(homes, kind="stable")], np.cumsum(np.bincount(homes))[:-1])
-    return Deal(dealt, validation_rows, np.r_[test_rows, fixed_test])
+
+def deal(examples: Examples, dealing: Dealing, validation: Part, test: Part, hold_out: HoldOut, seed: int) -> Deal:
+    random, rows = np.random.default_rng(seed), np.arange(len(examples))
+    is_free = np.ones(len(rows), bool) if dealing.sites is None else dealing.sites >= 0
+    if hold_out == "DS2":
+        test = _are_of(examples, DS2)
+        is_free &= test | _are_of(examples, DS1)
+    fixed = []
+    for part in (test, validation):
+        fixed.append(rows[is_free & part] if isinstance(part, np.ndarray) else rows[:0])
+        is_free[fixed[-1]] = False
+    pool = rows[is_free]
+    _, groups = np.unique(examples.records[pool] if hold_out == "patients" else pool, return_inverse=True)
+    order = _stratified(_classes_of(groups, examples.labels[pool]), random)
+    counts = [0 if isinstance(part, np.ndarray) else _count(part, len(order)) for part in (test, validation)]
+    if sum(counts) >= len(order):
+        raise FedChainError("the test and validation sets leave nothing to train on")
+    test_rows, validation_rows, training = (pool[np.isin(groups, part)] for part in np.split(order, np.cumsum(counts)))
+
+    if dealing.sites is None:
+        _, owners = np.unique(training if dealing.by_examples else examples.records[training], return_inverse=True)
+        homes = _homes(owners, examples.labels[training], dealing, random)[owners]
+    else:
+        homes = dealing.sites[training]
+    ends = np.cumsum(np.bincount(homes, minlength=len(dealing.sizes)))
+    dealt = np.split(training[np.argsort(homes, kind="stable")], ends[:-1])
+    return Deal(dealt, np.r_[validation_rows, fixed[1]], np.r_[test_rows, fixed[0]])
+
+
+def _classes_of(groups: Array, labels: Array) -> Array:
+    """A patient with several classes goes with the one that they hold most of, for that class's size."""
+    classes = labels.max(initial=0) + 1
+    pairs, counts = np.unique(groups * classes + labels, return_counts=True)
+    owners, kinds = np.divmod(pairs, classes)
+    order = np.lexsort((-counts / np.bincount(labels)[kinds], owners))
+    return np.asarray(kinds[order][np.unique(owners[order], return_index=True)[1]])
+
+
+def _stratified(classes: Array, random: np.random.Generator) -> Array:
+    """A random order, any stretch of which has each class in proportion."""
+    order = random.permutation(len(classes))
+    order = order[np.argsort(classes[order], kind="stable")]
+    sizes, kinds = np.bincount(classes), classes[order]
+    ranks = np.arange(len(order)) - (np.cumsum(sizes) - sizes)[kinds]
+    return np.asarray(order[np.argsort((ranks + random.random(len(sizes))[kinds]) / sizes[kinds])])
 
 
 def _homes(owners: Array, labels: Array, dealing: Dealing, random: np.random.Generator) -> Array:
@@ -60,19 +93,17 @@ def _homes(owners: Array, labels: Array, dealing: Dealing, random: np.random.Gen
     count, hospitals, shares = owners.max() + 1, len(dealing.sizes), np.array(dealing.sizes) / sum(dealing.sizes)
     if count < hospitals:
         raise FedChainError(f"only {count} patients are left to deal to {hospitals} hospitals")
-    order, homes = random.permutation(count), np.arange(count) % hospitals
+    order, homes = _stratified(classes := _classes_of(owners, labels), random), np.arange(count) % hospitals
     if dealing.skew:
-        # A patient with several classes goes with the one that it holds most of, for that class's size.
-        held = np.zeros((count, labels.max() + 1))
-        np.add.at(held, (owners, labels), 1 / np.bincount(labels)[labels])
-        kinds = held.argmax(1)[order]
-        for kind in np.unique(kinds):
-            places = hospitals + np.flatnonzero(kinds[hospitals:] == kind)
+        for kind in np.unique(classes):
+            places = hospitals + np.flatnonzero(classes[order][hospitals:] == kind)
             homes[places] = random.choice(hospitals, len(places), p=random.dirichlet(dealing.skew * hospitals * shares))
     elif len(set(dealing.sizes)) > 1:
         middles = np.cumsum(weights := np.bincount(owners)[order]) - weights / 2
         wanted = (shares * len(owners) - weights[:hospitals]).clip(min=0)
         homes[hospitals:] = np.searchsorted(weights[:hospitals].sum() + np.cumsum(wanted)[:-1], middles[hospitals:])
+    else:
+        homes = np.arange(count) * hospitals // count
     return np.asarray(homes[np.argsort(order)])
 
 
@@ -80,8 +111,8 @@ def _count(share: float, groups: int) -> int:
     return max(1, round(share * groups)) if share else 0
 
 
-def _rows_of(examples: Examples, records: list[str]) -> Array:
+def _are_of(examples: Examples, records: list[str]) -> Array:
     names = examples.origin.get("record", np.array([], str))
     if absent := sorted(set(records) - set(np.unique(names))):
         raise FedChainError(f"holding out DS2 needs MIT-BIH's WFDB records; these are missing: {listing(absent)}")
-    return np.flatnonzero(np.isin(names, records))
+    return np.isin(names, records)

@@ -30,6 +30,8 @@ class Trial:
     task: dict[str, Any]
     """Fields of the task's spec."""
     embedded: bool
+    hospitals: list[str]
+    """Their names."""
 
 
 def _resource(kind: str, name: str, **spec: Any) -> dict[str, Any]:
@@ -44,17 +46,21 @@ def write_trial(folder: Path, trial: Trial, examples: Examples, dealt: Deal, sou
     draft = folder.resolve().with_name(f".{uuid.uuid4().hex}.draft")
     try:
         (draft / trial.name).mkdir(parents=True)
-        hospitals = {f"hospital-{number}": rows for number, rows in enumerate(dealt.hospitals, 1)}
+        hospitals = dict(zip(trial.hospitals, dealt.hospitals, strict=True))
         held_out = {use: rows for use, rows in (("validation", dealt.validation), ("test", dealt.test)) if len(rows)}
         files, sources = reader(source.format), {}
         for part, rows in (hospitals | held_out).items():
             fields = files.write(examples, rows, source, draft / (path := f"{trial.name}/{part}{files.SUFFIX}"))
-            sources[part] = Source(format=source.format, path=path, **fields)
+            sources[part] = Source(**fields | {"format": source.format, "path": path})
         documents = _documents(trial, examples, list(hospitals), list(held_out), sources)
         (draft / MANIFEST).write_text(kubectl_yaml.dump_all(documents), encoding="utf-8")
         folder.mkdir(exist_ok=True)
         for entry in (trial.name, MANIFEST):
             (draft / entry).rename(folder / entry)
+    except UnicodeEncodeError as error:
+        raise FedChainError(
+            f"{error.object[error.start : error.end]!r} cannot be written in {source.encoding}"
+        ) from None
     finally:
         shutil.rmtree(draft, ignore_errors=True)
 

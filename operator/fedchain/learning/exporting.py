@@ -35,14 +35,13 @@ def made_up(card: Card) -> Array:
     rows = random.random((200, *data.shape), np.float32)
     if data.format != "Table":
         return rows
-    numbers = [place for place, name in enumerate(data.columns) if name not in data.categories]
+    places, categories = {name: place for place, name in enumerate(data.columns)}, set(data.categories)
+    numbers = [place for name, place in places.items() if name not in categories]
     if card.scaling:
         mean, spread = (np.array(each[: len(numbers)]) for each in (card.scaling.mean, card.scaling.spread))
-        rows[:, numbers] = mean + spread * (4 * rows[:, numbers] - 2)
+        rows[:, numbers] = mean + np.where(spread, spread, 1) * (4 * rows[:, numbers] - 2)
     for name in data.categories:
-        rows[:, data.columns.index(name)] = random.choice(
-            [*card.vocabulary.get(name, {}).values(), 3e31, 7e33], len(rows)
-        )
+        rows[:, places[name]] = random.choice([*card.vocabulary.get(name, {}).values(), 3e31, 7e33], len(rows))
     return np.where(random.random(rows.shape) < 0.1, np.nan, rows).astype(np.float32)
 
 
