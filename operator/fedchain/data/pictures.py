@@ -4,8 +4,9 @@ import filecmp
 import hashlib
 import shutil
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from importlib import import_module
@@ -15,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from fedchain.api.source import Source
-from fedchain.data import picture_labels, pixels
+from fedchain.data import picture_labels, pixels, signatures
 from fedchain.data.cache import key_of
 from fedchain.data.examples import Examples
 from fedchain.data.folders import files_under, patient_in
@@ -28,14 +29,27 @@ from fedchain.processors import CORES
 from fedchain.tensors import Array
 
 SUFFIX = ""
-# Raise it when a file would decode to other pixels.
-_DECODING = 1
+# Part of each cache key. Raise it when a file would be rendered to other pixels.
+_RENDERING = 2
 # With no cache, so much is kept in memory, and the rest is decoded again when it is wanted.
 _HELD_BYTES = 256 << 20
 
 
 def _dicom() -> Any:
     return import_module("fedchain.data.dicom")
+
+
+def _entry(key: str, part: int | str) -> str:
+    """The cache key of a file's frame, or of its count of frames."""
+    return f"{key}-r{_RENDERING}-{part}"
+
+
+@contextmanager
+def _naming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except DataError as error:
+        raise DataError(error.cause, f"{name}: {error.detail}" if error.detail else name) from None
 
 
 @dataclass(frozen=True)
@@ -46,20 +60,22 @@ class _File:
     """A DICOM file's identifiers."""
 
     def key(self, side: int) -> str:
-        with self.path.open("rb") as stream:
-            return key_of(f"pixels/{_DECODING}/{side}", hashlib.file_digest(stream, "sha256").digest())
+        """Goes into the dataset's digest, which a running task compares, so no release may change it."""
+        digest = hashlib.sha256()
+        with self.path.open("rb", buffering=0) as stream:
+            while block := stream.read(1 << 16):
+                digest.update(block)
+        return key_of(f"pixels/1/{side}", digest.digest())
 
     def frames(self, key: str, needs: Needs) -> list[Array]:
         """Decoded afresh, and cached one by one."""
-        try:
+        with _naming(self.name):
             frames = [*(_dicom() if self.tags else pixels).frames(self.path, needs.side)]
-        except DataError as error:
-            raise DataError(error.cause, f"{self.name}: {error.detail}") from None
         if self.key(needs.side) != key:
             raise DataError("a picture has changed since it was first read", self.name)
         for place, frame in enumerate(frames):
-            needs.cache.put(f"{key}-{place}", frame.tobytes())
-        needs.cache.put(key, str(len(frames)).encode())
+            needs.cache.put(_entry(key, place), frame.tobytes())
+        needs.cache.put(_entry(key, "count"), str(len(frames)).encode())
         return frames
 
 
@@ -68,21 +84,26 @@ def _find(path: Path, formats: Collection[str], table: Path | None = None) -> tu
     for name, file in files.items():
         if table and file.name == table.name and file.resolve() == table.resolve():
             continue
-        if "DICOM" in formats and _dicom().is_dicom(file):
-            try:
+        kinds = signatures.kinds_of(file)
+        # An export's previews and an image folder's DICOM originals would double its examples. So a file of the
+        # other kind is read only if its suffix puts it among the wanted ones.
+        wanted = [each for each in kinds if each in formats] or (
+            kinds if signatures.kind_named(file) in formats else []
+        )
+        if not kinds:
+            names = (signatures.FORMAT_NAMES if each == "Images" else each for each in formats)
+            skipped[name] = f"it is not {', or '.join(names)}"
+        elif not wanted:
+            skipped[name] = f"it needs format: {kinds[0]}"
+        elif wanted[0] == "Images":
+            found.append(_File(name, file))
+        else:
+            with _naming(name):
                 tags = _dicom().identifiers(file)
-            except DataError as error:
-                raise DataError(error.cause, f"{name}: {error.detail}") from None
             if tags:
                 found.append(_File(name, file, tags))
             else:
                 skipped[name] = "it is DICOM, but not a picture of a patient"
-        elif "Images" in formats and pixels.is_image(file):
-            found.append(_File(name, file))
-        else:
-            skipped[name] = (
-                f"it is not {' or '.join('PNG, JPEG, TIFF' if each == 'Images' else each for each in formats)}"
-            )
     if not found:
         raise DataError(f"it holds no {' or '.join(formats)} files", listing(skipped, most=3))
     return found, skipped
@@ -106,7 +127,8 @@ def _decoded(files: list[_File], needs: Needs) -> tuple[Examples, Array]:
     held: dict[str, list[Array]] = {}
 
     def checked(file: _File) -> tuple[str, int]:
-        if count := needs.cache.get(key := file.key(needs.side)):
+        key = file.key(needs.side)
+        if count := needs.cache.get(_entry(key, "count")):
             return key, int(count)
         decoded = file.frames(key, needs)
         if not needs.cache.folder and len(decoded) == 1 and len(held) * decoded[0].nbytes < _HELD_BYTES:
@@ -123,7 +145,7 @@ def _decoded(files: list[_File], needs: Needs) -> tuple[Examples, Array]:
         taken = np.empty((len(rows), needs.side, needs.side, 3), np.uint8)
         for index in np.argsort(rows):
             file, place = owners[rows[index]], places[rows[index]]
-            cached = needs.cache.get(f"{keys[file]}-{place}")
+            cached = needs.cache.get(_entry(keys[file], place))
             taken[index] = np.frombuffer(cached, np.uint8).reshape(taken.shape[1:]) if cached else frames(file)[place]
         return taken
 
@@ -139,7 +161,7 @@ def _patient(file: _File, from_table: str | None, source: Source) -> str | None:
         return patient_in(file.name, source.patient_pattern)
     if from_table or not file.tags:
         return from_table
-    if not file.tags["PatientID"]:
+    if not file.tags["PatientID"] and source.format == "DICOM":
         raise DataError("a DICOM file has no PatientID; set patient or patientPattern", file.name)
     return file.tags["PatientID"]
 
@@ -156,16 +178,22 @@ def read(path: Path, source: Source, needs: Needs) -> Examples:
         raise DataError(f"no row of {source.labels} names one of the pictures; set file to the column that does")
     labels, classes = Labels.of([labelled[each.name][0] for each in files], source.relabel)
     examples, owners = _decoded(files, needs)
-    patients = list(filter(None, (_patient(each, labelled[each.name][1], source) for each in files)))
+    patients = {each.name: _patient(each, labelled[each.name][1], source) for each in files}
+    unnamed = [name for name, patient in patients.items() if not patient]
+    identities = hashed(patient or name for name, patient in patients.items())[owners]
     examples = replace(
         examples,
         schema=examples.layout.with_classes(classes),
         labels=labels[owners],
-        identities=hashed(each.name for each in files)[owners],
+        identities=identities,
         skipped=skipped,
         notes=notes,
     )
-    return examples.of_patients(hashed(patients)[owners]) if patients else examples
+    if len(unnamed) == len(files):
+        return examples
+    if unnamed:
+        notes.append(f"no patient is named for {listing(unnamed, most=3)}; set patient or patientPattern")
+    return replace(examples.of_patients(identities), names_patients=not unnamed)
 
 
 def read_inputs(path: Path, schema: Schema) -> Examples:

@@ -1,4 +1,4 @@
-"""A PNG, JPEG or TIFF file's pictures, as squares of RGB bytes. Each is scaled by its own values alone."""
+"""The images in a file that Pillow reads, as squares of RGB bytes. Each is scaled by its own values alone."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -6,25 +6,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageOps, ImageSequence, UnidentifiedImageError
 
+from fedchain.data.signatures import FORMAT_NAMES, PILLOW_FORMATS
+from fedchain.data.transparency import flattened
 from fedchain.errors import DataError
 from fedchain.tensors import Array
 
 MAX_PIXELS = 150_000_000
 # TIFF's tags, and their values.
 _SUBFILE_TYPE, _THUMBNAIL, _PHOTOMETRIC, _WHITE_IS_ZERO = 254, 1, 262, 0
-_FORMATS = ["PNG", "JPEG", "TIFF", "BMP"]
-_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
-
-
-def is_image(file: Path) -> bool:
-    """One that only claims to be is a fault, which `frames` names."""
-    if file.suffix.lower() in _SUFFIXES:
-        return True
-    try:
-        with Image.open(file, formats=_FORMATS):
-            return True
-    except UnidentifiedImageError:
-        return False
 
 
 def require_size(pixels: int) -> None:
@@ -33,18 +22,27 @@ def require_size(pixels: int) -> None:
 
 
 def stretched(values: Array) -> Array:
-    """From 0 to 1. Few cameras fill their 16 bits."""
-    values = np.nan_to_num(values.astype(np.float32), posinf=0, neginf=0)
-    return np.asarray((values - values.min()) / (np.ptp(values) or 1))
+    """From 0 to 1 over the finite values, as few cameras fill their 16 bits. NaN stays NaN."""
+    low, high = float(values.min()), float(values.max())
+    if not np.isfinite([low, high]).all():
+        finite = values[np.isfinite(values)]
+        low, high = (float(finite.min()), float(finite.max())) if finite.size else (0, 0)
+    # Single precision is quicker, but has too few digits for a narrow range far from zero.
+    size = max(abs(low), abs(high))
+    real = np.float32 if 1e-30 < size < 1e30 and high - low > size / 2**16 else np.float64
+    return np.asarray((values.astype(real, copy=False) - real(low)) / (real(high) - real(low) or 1))
 
 
 def from_shades(shades: Array) -> Image.Image:
-    return Image.fromarray(np.rint(255 * shades.clip(0, 1)).astype(np.uint8))
+    """Shades run from 0 to 1, and NaN is black."""
+    levels = shades.clip(0, 1)
+    levels[np.isnan(levels)] = 0
+    levels *= 255
+    return Image.fromarray(np.rint(levels, out=levels).astype(np.uint8))
 
 
 def square(image: Image.Image, side: int) -> Array:
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "black"), image.convert("RGBA"))
+    image = flattened(image)
     image = image if image.mode == "L" else image.convert("RGB")
     return np.asarray(image.resize((side, side), Image.Resampling.BICUBIC, reducing_gap=3).convert("RGB"))
 
@@ -61,8 +59,8 @@ def _in_eight_bits(frame: Image.Image, is_inverted: bool) -> Image.Image:
 
 def frames(file: Path, side: int) -> Iterator[Array]:
     try:
-        with Image.open(file, formats=_FORMATS) as opened:
-            # A camera's JPEG can carry a preview as a second frame.
+        with Image.open(file, formats=PILLOW_FORMATS) as opened:
+            # Only a TIFF has pages. Other formats' further frames are previews or animation.
             for frame in ImageSequence.Iterator(opened) if opened.format == "TIFF" else [opened]:
                 tags = getattr(frame, "tag_v2", {})
                 if not (frame.tell() and tags.get(_SUBFILE_TYPE, 0) & _THUMBNAIL):
@@ -70,5 +68,10 @@ def frames(file: Path, side: int) -> Iterator[Array]:
                     yield square(_in_eight_bits(frame, tags.get(_PHOTOMETRIC) == _WHITE_IS_ZERO), side)
     except Image.DecompressionBombError:
         require_size(MAX_PIXELS + 1)
-    except (OSError, ValueError, SyntaxError, EOFError) as error:
+    except UnidentifiedImageError:
+        raise DataError(f"a picture is truncated or damaged, or is not {FORMAT_NAMES}") from None
+    except (DataError, MemoryError):
+        raise
+    except Exception as error:
+        # Each of Pillow's decoders has its own kinds of error.
         raise DataError("a picture is truncated or damaged", str(error)) from None
