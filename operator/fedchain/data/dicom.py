@@ -51,4 +51,4 @@ def frames(file: Path, side: int) -> Iterator[Array]:
     with _reading():
         tags = pydicom.dcmread(file, force=True)
         for number, stored in enumerate(dicom_decoding.stored_frames(tags)):
-            yield pixels.square(pixels.from_shades(dicom_rendering.shades(stored, tags, number)), side)
+            yield pixels.square(dicom_rendering.rendered(stored, tags, number), side)

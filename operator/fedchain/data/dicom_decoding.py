@@ -10,7 +10,7 @@ from pydicom.pixels.decoders.base import Decoder, get_decoder
 from pydicom.pixels.processing import convert_color_space
 from pydicom.pixels.utils import as_pixel_options
 
-from fedchain.data import pixels
+from fedchain.data import dicom_codestreams, pixels
 from fedchain.errors import DataError
 from fedchain.tensors import Array
 
@@ -42,14 +42,19 @@ def _below_high_bit(cells: Array, tags: Dataset) -> Array:
     return np.asarray(lowest if is_high_bit_wrong else cells << (spare - below) >> spare)
 
 
+def _in_bytes(colour: Array, bits: int) -> Array:
+    if bits == 8 and colour.dtype == np.uint8:
+        return colour
+    return np.asarray(pixels.from_shades(colour / (2**bits - 1)))
+
+
 def _rgb(ybr: Array, bits: int, is_partial: bool) -> Array:
     """pydicom converts only 8 bits of full range, so others are brought to that first."""
-    if bits != 8 or is_partial or ybr.dtype != np.uint8:
-        full = ybr / 2.0 ** (bits - 8)
-        if is_partial:
-            full = (full - [16, 128, 128]) * [255 / 219, 255 / 224, 255 / 224] + [0, 128, 128]
-        ybr = np.rint(full).clip(0, 255).astype(np.uint8)
-    return np.asarray(convert_color_space(ybr, "YBR_FULL", "RGB"))
+    full = _in_bytes(ybr, bits)
+    if is_partial:
+        widened = (full - np.array([16, 128, 128])) * [255 / 219, 255 / 224, 255 / 224] + [0, 128, 128]
+        full = np.rint(widened).clip(0, 255).astype(np.uint8)
+    return np.asarray(convert_color_space(full, "YBR_FULL", "RGB"))
 
 
 def _decoded(decoder: Decoder, tags: Dataset, options: dict[str, Any]) -> Iterator[tuple[Array, dict[str, Any]]]:
@@ -61,7 +66,7 @@ def _decoded(decoder: Decoder, tags: Dataset, options: dict[str, Any]) -> Iterat
 
 
 def stored_frames(tags: Dataset) -> Iterator[Array]:
-    """Grey and palette frames keep their stored values. Colour frames run from 0 to 1."""
+    """Grey and palette frames keep their stored values. Colour frames are RGB bytes."""
     pixels.require_size(tags.get("Rows", 0) * tags.get("Columns", 0))
     if not any(name in tags for name in _PIXEL_DATA):
         raise DataError("a DICOM image has no pixel data: it is truncated, or only its header was exported")
@@ -77,15 +82,13 @@ def stored_frames(tags: Dataset) -> Iterator[Array]:
     )
     if is_shifted:
         options["correct_unused_bits"] = False
-    count = 0
+    if decoder.is_encapsulated:
+        dicom_codestreams.require_intact(tags, options)
     for frame, properties in _decoded(decoder, tags, options):
-        count += 1
         stored = _below_high_bit(frame, tags) if is_shifted else frame
         if stored.ndim == 2:
             yield stored
         elif properties["photometric_interpretation"] in ("YBR_FULL", "YBR_FULL_422"):
-            yield _rgb(stored, tags.BitsStored, is_partial) / 255
+            yield _rgb(stored, tags.BitsStored, is_partial)
         else:
-            yield stored / (2**tags.BitsStored - 1)
-    if count < options["number_of_frames"]:
-        raise DataError("a DICOM file is truncated or damaged", f"{count} frames of {options['number_of_frames']}")
+            yield _in_bytes(stored, tags.BitsStored)

@@ -4,7 +4,9 @@ import math
 from typing import Any
 
 import numpy as np
+from PIL import Image
 from pydicom import Dataset
+from pydicom.multival import MultiValue
 
 from fedchain.data import pixels
 from fedchain.data.dicom_luts import Lut
@@ -19,7 +21,9 @@ def _functional_group(tags: Dataset, frame: int, sequence: str) -> Any:
 
 
 def _first_number(tags: Dataset, name: str) -> float | None:
-    value = np.ravel(tags.get(name))[0]
+    value = tags.get(name)
+    if isinstance(value, MultiValue):
+        value = value[0] if value else None
     return None if value is None or value == "" or not math.isfinite(float(value)) else float(value)
 
 
@@ -34,7 +38,8 @@ def _blank(stored: Array, tags: Dataset) -> Array | None:
     if stored.itemsize == 2:
         # Writers confuse US and SS here, and the bits are the same.
         ends = ends.astype(stored.dtype)
-    return np.asarray((stored >= ends.min()) & (stored <= ends.max()) | np.isnan(stored))
+    is_padding = (stored >= ends.min()) & (stored <= ends.max())
+    return np.asarray(is_padding | np.isnan(stored) if is_float else is_padding)
 
 
 def _windowed(values: Array, centre: float, width: float, function: str) -> Array:
@@ -87,13 +92,12 @@ def _grey(stored: Array, blank: Array | None, tags: Dataset, frame: int) -> Arra
     return _presented(shades, tags)
 
 
-def shades(stored: Array, tags: Dataset, frame: int) -> Array:
-    """From black at 0 to white at 1, beyond which they are to be clipped."""
+def rendered(stored: Array, tags: Dataset, frame: int) -> Image.Image:
     if stored.ndim == 3:
-        return stored
+        return Image.fromarray(stored)
     blank = _blank(stored, tags)
     is_palette = tags.PhotometricInterpretation == "PALETTE COLOR"
     shown = Lut.from_palette(tags).shades(stored) if is_palette else _grey(stored, blank, tags, frame)
     if blank is not None:
         shown[blank] = 0
-    return shown
+    return pixels.from_shades(shown)

@@ -30,13 +30,16 @@ def stretched(values: Array) -> Array:
     # Single precision is quicker, but has too few digits for a narrow range far from zero.
     size = max(abs(low), abs(high))
     real = np.float32 if 1e-30 < size < 1e30 and high - low > size / 2**16 else np.float64
-    return np.asarray((values.astype(real, copy=False) - real(low)) / (real(high) - real(low) or 1))
+    shades = np.subtract(values, real(low), dtype=real)
+    shades /= real(high) - real(low) or 1
+    return np.asarray(shades)
 
 
 def from_shades(shades: Array) -> Image.Image:
     """Shades run from 0 to 1, and NaN is black."""
     levels = shades.clip(0, 1)
-    levels[np.isnan(levels)] = 0
+    if np.isnan(levels.max()):
+        levels[np.isnan(levels)] = 0
     levels *= 255
     return Image.fromarray(np.rint(levels, out=levels).astype(np.uint8))
 

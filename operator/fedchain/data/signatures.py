@@ -16,7 +16,8 @@ _SUFFIXES: dict[Kind, tuple[str, ...]] = {
     "DICOM": (".dcm", ".dicom"),
 }
 # Text in UTF-8, a code page or UTF-16; PDF; PostScript; ZIP, which office files are too.
-_DOCUMENT = re.compile(rb"[^\x00-\x08\x0e-\x1a]+\Z|\xff\xfe|\xfe\xff|%PDF|%!PS|PK\x03\x04")
+# 89 and FF begin PNG and JPEG, whose first few bytes would pass for text.
+_DOCUMENT = re.compile(rb"(?![\x89\xff])[^\x00-\x08\x0e-\x1a]+\Z|\xff\xfe|\xfe\xff|%PDF|%!PS|PK\x03\x04")
 # With no preamble, DICOM begins with a tag of group 2 or 8, and then a VR or a short length.
 _BARE_DICOM = re.compile(rb"[\x02\x08]\x00.\x00([A-Z]{2}|..\x00\x00)|\x00\x08\x00.[A-Z]{2}", re.DOTALL)
 _NETPBM_HEADER = re.compile(rb"P[1-6f](\s+(#.*\s+)*\d+){2}\s")
