@@ -11,7 +11,7 @@ from pydicom import uid
 from pydicom.encaps import encapsulate, generate_frames
 from pydicom.pixels.processing import apply_windowing, convert_color_space
 
-from fedchain.data import dicom, signatures
+from fedchain.data import dicom, dicom_decoding, signatures
 from fedchain.errors import DataError
 
 SIDE = 32
@@ -52,6 +52,8 @@ def image(stored, kind="MONOCHROME2", bits=None, syntax=LITTLE, **tags):
         made.HighBit = made.BitsStored - 1
         made.PixelData = (stored.byteswap() if syntax == BIG else stored).tobytes()
     made.update(item(**tags))
+    if syntax in uid.JPEGLSTransferSyntaxes:
+        pytest.importorskip("jpeg_ls", reason="only pyjpegls encodes JPEG-LS for pydicom")
     if syntax.is_compressed:
         made.compress(syntax)
     made.file_meta.TransferSyntaxUID = syntax
@@ -121,6 +123,12 @@ def expect(found, *frames, tolerance=1):
 )
 def test_each_transfer_syntax_gives_each_frame(shown, syntax, stored):
     made = image(np.stack([stored, stored.T]), bits=12, syntax=syntax, **window(int(stored.min()) + 2040, 4080))
+    expect(shown(made), RAMP, RAMP.T)
+
+
+def test_signed_jpeg_ls_without_pyjpegls(shown, monkeypatch):
+    made = image(np.stack([SIGNED, SIGNED.T]), bits=12, syntax=uid.JPEGLSLossless, **window(0, 4080))
+    monkeypatch.setitem(dicom_decoding._PLUGINS, uid.JPEGLSLossless, "not installed")
     expect(shown(made), RAMP, RAMP.T)
 
 

@@ -15,10 +15,11 @@ from fedchain.errors import DataError
 from fedchain.tensors import Array
 
 _PIXEL_DATA = ("PixelData", "FloatPixelData", "DoubleFloatPixelData")
-# pydicom would try GDCM first, whose frames are read-only, so that correcting their sign fails.
-_PLUGINS = dict.fromkeys(uid.JPEG2000TransferSyntaxes, "pylibjpeg") | dict.fromkeys(
-    uid.JPEGLSTransferSyntaxes, "pyjpegls"
-)
+# pydicom would try GDCM first, which is slower, and cannot decode JPEG-LS of 6 or 7 bits.
+_PLUGINS = {
+    **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "pylibjpeg"),
+    **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "pyjpegls"),
+}
 
 
 def _decoder(tags: Dataset) -> Decoder:
@@ -58,9 +59,12 @@ def _rgb(ybr: Array, bits: int, is_partial: bool) -> Array:
 
 
 def _decoded(decoder: Decoder, tags: Dataset, options: dict[str, Any]) -> Iterator[tuple[Array, dict[str, Any]]]:
-    options = options | {"raw": True, "decoding_plugin": _PLUGINS.get(decoder.UID, "")}
-    if decoder.is_native and options["photometric_interpretation"] == "YBR_FULL_422":
-        # After one frame, pydicom's iterator forgets that the others are subsampled too.
+    preferred = _PLUGINS.get(decoder.UID)
+    plugin = preferred if preferred in decoder.available_plugins else ""
+    options = options | {"raw": True, "decoding_plugin": plugin}
+    # pydicom's iterator cannot correct the sign of GDCM's read-only frames, and after one uncompressed frame it forgets
+    # that the others are subsampled too.
+    if (preferred and not plugin) or (decoder.is_native and options["photometric_interpretation"] == "YBR_FULL_422"):
         return (decoder.as_array(tags, index=each, **options) for each in range(options["number_of_frames"]))
     return decoder.iter_array(tags, **options)
 

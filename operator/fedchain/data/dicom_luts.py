@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 from pydicom import Dataset
 from pydicom.pixels.processing import apply_color_lut
 
@@ -88,7 +89,7 @@ class Lut:
         offsets = np.rint(np.nan_to_num(values.astype(np.float32))) - self.first
         return np.asarray(offsets.clip(0, len(self.entries) - 1).astype(np.intp))
 
-    def values(self, inputs: Array) -> Array:
+    def values(self, inputs: Array) -> NDArray[np.float32]:
         return np.asarray(self.entries.astype(np.float32)[self._places(inputs)])
 
     def shades(self, inputs: Array) -> Array:

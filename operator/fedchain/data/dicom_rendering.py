@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 from pydicom import Dataset
 from pydicom.multival import MultiValue
@@ -42,13 +43,19 @@ def _blank(stored: Array, tags: Dataset) -> Array | None:
     return np.asarray(is_padding | np.isnan(stored) if is_float else is_padding)
 
 
-def _windowed(values: Array, centre: float, width: float, function: str) -> Array:
+def _windowed(values: NDArray[np.floating], centre: float, width: float, function: str) -> Array:
     """By PS3.3 C.11.2. pydicom's windowing needs Bits Stored, which floats lack, and fails in a functional group."""
     if function == "SIGMOID":
         return np.asarray((1 + np.tanh(2 * (values - centre) / width)) / 2)
     if function != "LINEAR_EXACT":
         centre, width = centre - 0.5, width - 1
-    return np.asarray((values - centre) / width + 0.5 if width else (values > centre).astype(np.float32))
+    if not width:
+        return np.asarray(values > centre, np.float32)
+    # In place, because allocating a frame takes longer than this arithmetic.
+    values -= centre
+    values /= width
+    values += 0.5
+    return values
 
 
 def _voi_function(voi: Dataset, width: float, is_float: bool, slope: float) -> str:
@@ -71,6 +78,7 @@ def _presented(shades: Array, tags: Dataset) -> Array:
 def _grey(stored: Array, blank: Array | None, tags: Dataset, frame: int) -> Array:
     modality = _functional_group(tags, frame, "PixelValueTransformationSequence")
     is_signed, slope = stored.dtype.kind != "u", 1.0
+    values: NDArray[np.floating]
     if lut := Lut.from_sequence(modality.get("ModalityLUTSequence"), tags, is_signed):
         values, is_signed = lut.values(stored), False
     else:
@@ -78,7 +86,8 @@ def _grey(stored: Array, blank: Array | None, tags: Dataset, frame: int) -> Arra
             _first_number(modality, "RescaleSlope") or 1,
             _first_number(modality, "RescaleIntercept") or 0,
         )
-        values, is_signed = stored * np.float32(slope) + np.float32(intercept), is_signed or min(slope, intercept) < 0
+        values, is_signed = stored * np.float32(slope), is_signed or min(slope, intercept) < 0
+        values += np.float32(intercept)
 
     voi = _functional_group(tags, frame, "FrameVOILUTSequence")
     centre, width = _first_number(voi, "WindowCenter"), _first_number(voi, "WindowWidth") or 0

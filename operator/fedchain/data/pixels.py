@@ -36,8 +36,8 @@ def stretched(values: Array) -> Array:
 
 
 def from_shades(shades: Array) -> Image.Image:
-    """Shades run from 0 to 1, and NaN is black."""
-    levels = shades.clip(0, 1)
+    """Shades run from 0 to 1, and NaN is black. The array is overwritten."""
+    levels = shades.clip(0, 1, out=shades)
     if np.isnan(levels.max()):
         levels[np.isnan(levels)] = 0
     levels *= 255
