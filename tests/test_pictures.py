@@ -306,6 +306,12 @@ def test_a_file_under_the_other_kinds_suffix_is_read_and_written_again(tmp_path,
     assert copy.records.tolist() == examples.records.tolist()
 
 
+def test_a_folder_of_the_other_kind_is_refused_with_the_format_to_use(tmp_path):
+    dicom(tmp_path / "ill/IM0")
+    with pytest.raises(DataError, match="no Images files; try format: DICOM"):
+        read(tmp_path)
+
+
 def test_padding_does_not_flatten_a_picture_and_copies_must_agree(tmp_path):
     stored = np.rint(400 * SHADES).astype(np.uint16)
     stored[-1, -1] = 60_000

@@ -80,7 +80,7 @@ class _File:
 
 
 def _find(path: Path, formats: Collection[str], table: Path | None = None) -> tuple[list[_File], dict[str, str]]:
-    (files, skipped), found = files_under(path), []
+    (files, skipped), found, advice = files_under(path), [], ""
     for name, file in files.items():
         if table and file.name == table.name and file.resolve() == table.resolve():
             continue
@@ -95,6 +95,7 @@ def _find(path: Path, formats: Collection[str], table: Path | None = None) -> tu
             skipped[name] = f"it is not {', or '.join(names)}"
         elif not wanted:
             skipped[name] = f"it needs format: {kinds[0]}"
+            advice = f"; try format: {kinds[0]}"
         elif wanted[0] == "Images":
             found.append(_File(name, file))
         else:
@@ -105,7 +106,7 @@ def _find(path: Path, formats: Collection[str], table: Path | None = None) -> tu
             else:
                 skipped[name] = "it is DICOM, but not a picture of a patient"
     if not found:
-        raise DataError(f"it holds no {' or '.join(formats)} files", listing(skipped, most=3))
+        raise DataError(f"it holds no {' or '.join(formats)} files{advice}", listing(skipped, most=3))
     return found, skipped
 
 
