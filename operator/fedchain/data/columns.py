@@ -232,7 +232,10 @@ class Column:
             return "dates"
         kinds = len(self._spellings)
         cells = sum(self.counts[kind] for kind in ("placeholder", "date", "word", "limit", "measure", "suffixed"))
-        is_prose = kinds > 2 and 2 * kinds > cells and self._spaces > cells
+        # A few cells must be sentences that nearly all differ. Among many, phrases that often differ are enough.
+        is_prose = (
+            4 * kinds > cells < 2 * self._spaces if kinds >= 50 else kinds > 2 and 2 * kinds > cells < self._spaces
+        )
         is_varied = kinds > MAX_CATEGORIES and len(self.categories()) > MAX_CATEGORIES
         return (
             "free text"

@@ -13,6 +13,7 @@ from fedchain.data.headers import Header
 from fedchain.data.naming import merge_note
 from fedchain.data.rows import RowSpool
 from fedchain.data.schema import Schema, name_key
+from fedchain.errors import DataError, listing
 from fedchain.tensors import Array
 
 
@@ -90,8 +91,14 @@ class Values:
         if self._are_samples:
             self._require_plain_numbers()
         has_commas = any(each.has_decimal_commas for each in columns)
+        faults = []
         for column in columns:
-            column.require_consistent(self._header.sheet.first.separator, has_commas)
+            try:
+                column.require_consistent(self._header.sheet.first.separator, has_commas)
+            except DataError as fault:
+                faults.append(fault)
+        if faults:
+            raise DataError(*(listing((getattr(each, part) for each in faults), "; ") for part in ("cause", "detail")))
         if any(each.needs_second_pass for each in columns):
             self._spool, self._gaps[:] = RowSpool(self._folder), 0
             for block in again:
