@@ -175,7 +175,7 @@ def test_a_column_that_the_validation_set_lacks_still_tells_values_apart(known):
     validation = np.c_[np.arange(50), np.r_[[120.0, 130][:known], [np.nan] * (50 - known)]]
     low, high = features(validation, [[25, 90], [25, 200]])
     assert np.linalg.norm(low - high) > 1
-    assert max(np.abs(low[-3:])) <= 1
+    assert max(np.abs(low[-9:])) <= 1
 
 
 def test_memory_is_linear_in_columns_of_categories():

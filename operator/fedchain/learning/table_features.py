@@ -19,6 +19,8 @@ from fedchain.tensors import Array
 _MOST_SPREADS = 5
 # For a column's categories that no validation set has shown: beside a vocabulary, and in place of one.
 _FEW_SIGNS, _MANY_SIGNS = 4, 16
+# For every column where there is no validation set; and for the few that one lacks, which can afford finer waves.
+_ONE_WAVE, _FINE_WAVES = (2,), (1, 3, 9, 27)
 _PRIME = 1_000_003
 
 
@@ -42,10 +44,11 @@ def _indexes(places: list[int]) -> Tensor:
     return torch.tensor(places, dtype=torch.int64)
 
 
-def _scale_free(numbers: Tensor) -> list[Tensor]:
+def _scale_free(numbers: Tensor, frequencies: tuple[int, ...]) -> list[Tensor]:
     """For numbers with no public scale. Waves in the logarithm respond alike at every magnitude."""
-    phase = 2 * (numbers.abs() + 1e-6).log()
-    return [torch.where(numbers.isnan(), 0, each) for each in (numbers.tanh(), phase.sin(), phase.cos())]
+    size = (numbers.abs() + 1e-6).log()
+    waves = (wave(frequency * size) for frequency in frequencies for wave in (torch.sin, torch.cos))
+    return [torch.where(numbers.isnan(), 0, each) for each in (numbers.tanh(), *waves)]
 
 
 class TableFeatures(nn.Module):
@@ -101,10 +104,10 @@ class TableFeatures(nn.Module):
     def forward(self, rows: Tensor) -> Tensor:
         expanded = self.expanded(rows)
         if not self._standardise:
-            parts = _scale_free(expanded)
+            parts = _scale_free(expanded, _ONE_WAVE)
         elif len(self._unscaled):
             scaled = [self._standardise(expanded[:, self._scaled])] if len(self._scaled) else []
-            parts = [*scaled, *_scale_free(expanded[:, self._unscaled])]
+            parts = [*scaled, *_scale_free(expanded[:, self._unscaled], _FINE_WAVES)]
         else:
             parts = [self._standardise(expanded)]
         return torch.cat([*parts, *([self._signs(rows)] if len(self._categories) else [])], 1)
