@@ -2,15 +2,19 @@
 
 import re
 import unicodedata
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import lru_cache
 from math import inf, nan
 from typing import Literal, NamedTuple
 
+import numpy as np
 from dateutil import parser
 
+from fedchain.data.naming import hashed
 from fedchain.data.units import is_unit
+from fedchain.tensors import Array
 
 Kind = Literal["gap", "placeholder", "plain", "limit", "measure", "suffixed", "date", "word"]
 Readings = tuple[float, float]
@@ -25,6 +29,8 @@ _GAP = re.compile(
 _PLACEHOLDER = re.compile(
     r"(?i)na|[-–—]{1,3}|none|missing|unknown|n\.?/?d\.?|unk|nask|asku|navu?|ni|inv|msk|np|qs|qi|trc|unc|der|oth|[pn]inf"
 )
+# The bits of the float32 2**101, and of as many hashes above it as stay finite.
+_FIRST_WORD, _WORDS = 0x72000000, 1 << 27
 _LONGEST_NUMBER = 80
 _NUMBER = re.compile(
     r"(?P<limit>[<>]=?|[≤≥])? ?(?P<currency>[$€£¥])? ?"
@@ -43,6 +49,11 @@ _DATE = re.compile(
     rf"|(?:\d{{1,4}}(?:st|nd|rd|th)?[-/. ]*)?{_MONTH}[-/ ]*(?:\d\d?(?:st|nd|rd|th)?,? )?(?:\d\d){{1,2}})"
     rf"(?:(?:,? +|[T:]){_TIME})?|{_TIME}"
 )
+
+
+def codes_of(words: Collection[str]) -> Array:
+    """What stands for each category in a row of inputs."""
+    return np.asarray((hashed(words) % _WORDS + _FIRST_WORD).astype(np.int32).view(np.float32))
 
 
 def _grammar(decimal: str, thousands: str) -> re.Pattern[str]:

@@ -11,8 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from fedchain.data.blocks import Cells, distinct
-from fedchain.data.cells import Cell, days_of, parse
-from fedchain.data.naming import hashed
+from fedchain.data.cells import Cell, codes_of, days_of, parse
 from fedchain.data.schema import LARGEST_NUMBER, name_key
 from fedchain.data.units import DAYS, unit_key
 from fedchain.errors import DataError
@@ -21,8 +20,6 @@ from fedchain.tensors import Array
 Content = Literal["numbers", "categories", "dates"]
 
 MAX_CATEGORIES = 1000
-# The bits of the float32 2**101, and of as many hashes above it as stay finite.
-_FIRST_WORD, _WORDS = 0x72000000, 1 << 27
 _NUMBERS = ("plain", "limit", "measure", "suffixed")
 _USUAL_GAPS = pa.array(["", "NA", "N/A", "?", ".", "NULL", "null"])
 _FIRST_CELLS = 8
@@ -30,8 +27,7 @@ _FIRST_CELLS = 8
 
 @lru_cache(maxsize=1 << 14)
 def code_of(word: str) -> float:
-    """What stands for it in a row of inputs."""
-    return float((hashed([word]) % _WORDS + _FIRST_WORD).astype(np.int32).view(np.float32)[0])
+    return float(codes_of([word])[0])
 
 
 class Markers:
