@@ -15,19 +15,9 @@ from fedchain.errors import listing
 if TYPE_CHECKING:
     from fedchain.api.source import Source
     from fedchain.data.examples import Examples
-    from fedchain.data.overlap import Overlap
     from fedchain.data.profile import ColumnProfile
 
 _HEADER = ["column", "type", "missing", "min", "q1", "median", "q3", "max", "values"]
-
-
-def _overlap(examples: "Examples", path: Path, source: "Source") -> "Overlap":
-    from fedchain.data import formats
-    from fedchain.data.overlap import Overlap
-
-    needs = formats.Needs(left_out=examples.schema.left_out, categories=examples.schema.categories, finds_patients=True)
-    other = formats.read(path, source.model_copy(update={"path": str(path)}), needs)
-    return Overlap.of(examples, other.with_classes(examples.schema.classes, True).conformed(examples.schema))
 
 
 def _advice(whole: "Examples", kept: "Examples", source: "Source") -> Iterator[str]:
@@ -66,17 +56,16 @@ def _row(name: str, profile: "ColumnProfile", words: list[str]) -> dict[str, Any
     "--against",
     metavar="PATH",
     multiple=True,
-    type=click.Path(path_type=Path),
     help="An evaluation set, read in the same way, to look in for these rows and patients. May be repeated.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, which lists all that is skipped.")
-def inspect(source: "Source", classes: list[str], against: tuple[Path, ...], as_json: bool) -> None:
+def inspect(source: "Source", classes: list[str], against: tuple[str, ...], as_json: bool) -> None:
     """Read a dataset as a hospital would, and say what it holds and what is skipped. Nothing leaves this machine."""
     import numpy as np
 
     from fedchain.cli.output import print_left_out, print_notes, print_rows, print_skipped, shown
     from fedchain.data import formats
-    from fedchain.data.overlap import duplicates
+    from fedchain.data.overlap import Overlap, duplicates
     from fedchain.data.profile import profiles
 
     whole = formats.read(Path(source.path), source, formats.Needs(finds_patients=True), classes)
@@ -86,7 +75,11 @@ def inspect(source: "Source", classes: list[str], against: tuple[Path, ...], as_
     counts = np.bincount(examples.labels, minlength=len(examples.schema.classes)).tolist()
     sizes, repeats = dict(zip(examples.schema.classes, counts, strict=True)), duplicates(examples)
     columns = profiles(examples) if examples.schema.format == "Table" else {}
-    overlaps = {str(path): _overlap(examples, path, source) for path in against}
+    others = {
+        path: formats.read_like(Path(path), source.model_copy(update={"path": path}), examples.schema)
+        for path in against
+    }
+    overlaps = {path: Overlap.of(examples, other) for path, other in others.items()}
     if as_json:
         found = {"examples": len(examples), "patients": examples.patients, "classes": sizes, "format": source.format}
         table = {

@@ -52,5 +52,7 @@ def run(
             f"{out} holds this task's finished run, so no data was read. Choose another --out to train again.", err=True
         )
     click.echo(summary(result, out, (out / MODEL_FILE).exists()))
+    for hospital, words in local.notices().items():
+        click.echo("\n".join(f"Warning, for {hospital} alone: {line}" for line in words.splitlines()), err=True)
     if result.phase != "Succeeded" and not cancel:
         raise click.ClickException(f"the task did not succeed: {result.message}")

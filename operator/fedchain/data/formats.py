@@ -10,6 +10,7 @@ from typing import Any, Protocol, cast
 from fedchain import plugins
 from fedchain.api.source import Source
 from fedchain.data import identifiers
+from fedchain.data.cache import Cache
 from fedchain.data.examples import Examples
 from fedchain.data.needs import Needs as Needs
 from fedchain.data.schema import Schema
@@ -98,6 +99,12 @@ def read_evaluation_set(path: Path, source: Source, needs: Needs = Needs()) -> E
         examples = found.without(telling_columns(found, source))
     schema = examples.schema.model_copy(update={"units": examples.units})
     return replace(examples, schema=schema, words=identifiers.common_words(examples))
+
+
+def read_like(path: Path, source: Source, schema: Schema, cache: Cache = Cache()) -> Examples:  # noqa: B008
+    """To compare with a dataset of this schema."""
+    needs = Needs(schema.side or Needs.side, cache, schema.left_out, schema.categories, finds_patients=True)
+    return read(path, source, needs).with_classes(schema.classes, skip_strangers=True).conformed(schema)
 
 
 def read_inputs(path: Path, schema: Schema, keep: Sequence[str] = ()) -> Examples:

@@ -5,6 +5,7 @@ from pathlib import Path
 from fedchain.api.base import Model
 from fedchain.api.hospital import Dataset
 from fedchain.api.policy import Terms
+from fedchain.api.source import Source
 from fedchain.audit.spending import Recorded
 from fedchain.federation.messages import Wanted
 from fedchain.ledger.fabric.settings import FabricSettings
@@ -44,6 +45,8 @@ class HospitalSettings(Model):
     """What other ledgers than this consortium's show of its spend."""
     terms: Terms | None = None
     """Of a hospital on its own premises."""
+    evaluation: dict[str, Source] = {}  # noqa: RUF012
+    """The task's evaluation sets, by their whole paths, where they are on this machine."""
 
 
 class PublisherSettings(Wanted):

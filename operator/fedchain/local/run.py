@@ -18,6 +18,7 @@ from fedchain.errors import FedChainError
 from fedchain.federation.changes import Changes
 from fedchain.federation.coordinator.ending import end_task
 from fedchain.federation.director import Director
+from fedchain.federation.hospital.notices import notice_file
 from fedchain.federation.hospital.volume import last_round
 from fedchain.federation.messages import Declaration, DeclaredTask, TaskProgress, Wanted
 from fedchain.federation.parts import hospital_folder
@@ -137,6 +138,12 @@ class LocalRun:
                 raise FedChainError(unsealing.no_key(locked, self.state))
             return bundle.result_in(files), trained
 
+    def notices(self) -> dict[str, str]:
+        """By hospital. They are in no result, and whoever runs the task here holds every hospital's files."""
+        uid = self.folder.uid() or ""
+        files = {name: notice_file(hospital_folder(self.state, name), uid) for name in self.manifests.hospitalclients}
+        return {name: file.read_text(encoding="utf-8") for name, file in files.items() if file.exists()}
+
     async def _train(
         self, uid: str, hospitals: list[HospitalClient], authority: Authority, processes: Processes, is_new: bool
     ) -> None:
@@ -203,7 +210,10 @@ class LocalRun:
         authority: Authority,
         processes: Processes,
     ) -> Child:
-        dataset = self.task.dataset_at(hospital)
+        dataset, sources = (
+            self.task.dataset_at(hospital),
+            self.task.spec.evaluation.sources() if self.task.spec.evaluation else {},
+        )
         settings = HospitalSettings(
             edge=edges[hospital.spec.zone],
             task=uid,
@@ -212,6 +222,10 @@ class LocalRun:
             witnessed=witnessed.get(hospital.name, []),
             path=self.manifests.locate(hospital, dataset),
             state=hospital_folder(self.state.resolve(), hospital.name),
+            evaluation={
+                use: each.model_copy(update={"path": str(self.manifests.locate(self.task, each))})
+                for use, each in sources.items()
+            },
         )
         return await processes.start(
             "hospital", hospital.name, settings, authority.issue(Role.APPLICANT, hospital.name)

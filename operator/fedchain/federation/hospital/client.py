@@ -9,6 +9,7 @@ from contextlib import aclosing, closing, suppress
 
 from fedchain.audit.spending import Recorded
 from fedchain.data.cache import Cache
+from fedchain.data.examples import Examples
 from fedchain.errors import DataError, FedChainError, Unreachable, Withdrawal
 from fedchain.federation import messages as m
 from fedchain.federation import protocol
@@ -20,6 +21,7 @@ from fedchain.federation.hospital.certificate import Ticketed, keep_renewed
 from fedchain.federation.hospital.diary import Diary
 from fedchain.federation.hospital.duties import Duties, fetch
 from fedchain.federation.hospital.holdout import HoldOut
+from fedchain.federation.hospital.notices import note_overlaps
 from fedchain.federation.hospital.participant import Participant, Released
 from fedchain.federation.hospital.peers import Peers
 from fedchain.federation.hospital.reconciling import open_checked
@@ -53,6 +55,7 @@ class Hospital:
         self._state: TaskState | None = None
         self._report: m.Report | None = None
         self._duties: Duties | None = None
+        self._uncompared: Examples | None = None
         self._stated_at, self._declined, self._asked_for = -math.inf, "", ""
 
     def close(self) -> None:
@@ -93,6 +96,8 @@ class Hospital:
                 self._report = await asyncio.to_thread(self._consider, offer, view.own.steps, recorded)
                 self._stated_at = -math.inf
             await self._tell(view)
+            if self._duties and self._uncompared and view.evaluation:
+                await self._compare(self._uncompared, view.evaluation)
             if self._duties and (report := await self._duties.do(view, self._report)) != self._report:
                 self._report = report
                 await self._tell(view)
@@ -116,6 +121,14 @@ class Hospital:
                 await asyncio.to_thread(self._state.withdraw)
         if time.monotonic() - self._stated_at > _STATEMENT_SECONDS:
             await self._state_budgets()
+
+    async def _compare(self, examples: Examples, evaluation: dict[str, str]) -> None:
+        sets = {use: await fetch(self._edge, self._settings.task, cid) for use, cid in evaluation.items()}
+        words, self._uncompared = await asyncio.to_thread(note_overlaps, examples, self._settings, sets), None
+        if words and self._on_detail:
+            self._on_detail(words)
+        elif words and self._settings.dataset.trial:
+            log.warning(words)
 
     async def _require_allowed(self, offer: m.Offer, view: m.HospitalView) -> None:
         settings = self._settings
@@ -194,6 +207,7 @@ class Hospital:
             envelope_key=self._opener.public_key,
             warning=too_few(offer, examples, account.spending),
         )
+        self._uncompared = examples if offer.spec.evaluation else None
         log.info("accepted the task, with %d examples", len(examples))
         return m.Report(task=offer.task, offer=offer.digest(), answer=acceptance)
 
