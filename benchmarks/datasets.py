@@ -9,8 +9,9 @@ from benchmarks.common import DATA
 from fedchain.api.source import Source
 from fedchain.data import formats
 from fedchain.data.examples import Examples
+from fedchain.data.leads import Leads
 from fedchain.data.schema import HEARTBEAT_SAMPLES
-from fedchain.data.wfdb_records import Lead
+from fedchain.data.wfdb_files import Record
 
 _RATE, _WINDOW = 125, 1250
 
@@ -25,8 +26,8 @@ def heartbeat_rows(record: Path) -> np.ndarray:
     Ten-second windows at 125 Hz are scaled from 0 to 1. Each beat runs from its mark for 1.2 times the window's
     median gap.
     """
-    lead, beats = Lead.chosen(record.with_suffix(".hea")), _beats(record)
-    signal, rate = lead.signal(), lead.rate
+    leads, beats = Leads.of(Record.at(record.with_suffix(".hea"))), _beats(record)
+    (signal,), rate = leads.signals(), leads.rate
     signal, marks = resample_poly(signal, _RATE, int(rate)), np.rint(beats.origin["sample"] * _RATE / rate).astype(int)
     rows = np.zeros((len(marks), HEARTBEAT_SAMPLES + 1), np.float32)
     rows[:, -1] = beats.labels

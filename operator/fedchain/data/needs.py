@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from fedchain.api.source import Source
 from fedchain.data import identifiers
+from fedchain.data.beats import BeatForm
 from fedchain.data.cache import Cache
 from fedchain.data.schema import name_key
 
@@ -24,6 +25,8 @@ class Needs:
     """Where the source names no `patient`, rows with the same identifiers are one patient's. For public data only."""
     guesses_patients: bool = False
     """Where no identifier's name says whose a row is, the values may. A wrong guess only withholds more of them."""
+    beat_form: BeatForm = "Centred"
+    """Of a WFDB example. In the default, none depends on a distant beat."""
 
     def identifiers_among(self, columns: Collection[str], source: Source) -> list[str]:
         out, wanted = set(map(name_key, self.left_out)), set(map(name_key, source.include or ()))

@@ -11,6 +11,7 @@ from pydantic import Field
 from fedchain.api.base import Model
 from fedchain.api.source import Reading
 from fedchain.data import beats
+from fedchain.data.beats import BeatForm
 from fedchain.errors import DataError, listing
 
 ECG_CLASSES = ["N", "S", "V", "F", "Q"]
@@ -20,6 +21,7 @@ NO_CLASS = -1
 # A Table's numbers stay within this. A category is a number beyond it, from its hash, so reading needs no vocabulary.
 LARGEST_NUMBER = 1e30
 Kind = Literal["WFDB", "Heartbeats", "Table", "Images"]
+_FORM_WORDS = {"Marked": "", "Centred": " of centred beats", "InContext": " of beats in their records' context"}
 
 
 def name_key(name: str) -> str:
@@ -47,6 +49,8 @@ class Layout(Model):
     """Columns that identify people, or hold dates or free text, and so are not inputs."""
     units: dict[str, str] = Field(default={}, exclude_if=lambda units: not units)
     """Those that the evaluation data writes after a column's numbers."""
+    beat_form: BeatForm = Field(default="Marked", exclude_if=lambda form: form == "Marked")
+    """What a WFDB example holds."""
 
     @property
     def is_ecg(self) -> bool:
@@ -57,12 +61,22 @@ class Layout(Model):
         """Of one example."""
         if self.side:
             return self.side, self.side, 3
-        return ({"WFDB": beats.WIDTH, "Heartbeats": HEARTBEAT_SAMPLES}.get(self.format, len(self.columns)),)
+        if self.format == "WFDB":
+            return (beats.CONTEXT.stop if self.beat_form == "InContext" else beats.WIDTH,)
+        return (HEARTBEAT_SAMPLES if self.format == "Heartbeats" else len(self.columns),)
 
     @cached_property
     def signature(self) -> tuple[str, frozenset[str], frozenset[str]]:
         kind = f"{self.format} of {self.side} pixels a side" if self.side else self.format
-        return kind, _keys(tuple(self.columns)), _keys(tuple(self.categories))
+        return kind + _FORM_WORDS[self.beat_form], _keys(tuple(self.columns)), _keys(tuple(self.categories))
+
+    def _changed(self, **changes: object) -> Self:
+        # A copy would keep the cached signature.
+        return type(self)(**{name: getattr(self, name) for name in type(self).model_fields} | changes)
+
+    def with_beat_form(self, form: BeatForm) -> Self:
+        """No other format than WFDB has one."""
+        return self._changed(beat_form=form) if self.format == "WFDB" else self
 
     def without(self, identifiers: Iterable[str]) -> Self:
         """They are named as left out, whether or not they were here."""
@@ -73,9 +87,7 @@ class Layout(Model):
         }
         if self.columns and not kept["columns"]:
             raise DataError(f"every input column identifies people: {listing(map(repr, self.columns))}")
-        # A copy would keep the cached signature.
-        fields = {name: getattr(self, name) for name in type(self).model_fields}
-        return type(self)(**fields | kept | {"left_out": sorted(out.values())})
+        return self._changed(**kept, left_out=sorted(out.values()))
 
     def with_classes(self, classes: list[str]) -> "Schema":
         return Schema(**{name: getattr(self, name) for name in Layout.model_fields}, classes=classes)

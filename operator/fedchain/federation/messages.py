@@ -17,7 +17,9 @@ from fedchain.api.base import Model
 from fedchain.api.hospital import Balance
 from fedchain.api.task import Evaluation, ModelSpec, Phase, TaskSpec
 from fedchain.audit.spending import Recorded
+from fedchain.data.beats import BeatForm
 from fedchain.data.schema import Layout, Schema
+from fedchain.learning.beat_forms import form_for
 from fedchain.learning.recipe import Recipe, recipe_for
 from fedchain.learning.scores import Figures
 from fedchain.learning.update_noise import Spread, UpdateNoise
@@ -143,6 +145,8 @@ class Offer(Model):
     """A Table's columns of them, where the evaluation data or an earlier task has shown which."""
     left_out_columns: list[str] | None = None
     """Those that the same have shown to identify people."""
+    beat_form: BeatForm = Field(default="Marked", exclude_if=lambda form: form == "Marked")
+    """How WFDB beats are to be read. A hospital declines context that the task's privacy does not allow."""
     inheritance: Inheritance | None = None
     turns: Positive
     """The most rounds that it will be picked for."""
@@ -167,6 +171,7 @@ class Offer(Model):
             classes=classes,
             categories=categories,
             left_out_columns=schema.left_out or None if schema else None,
+            beat_form=schema.beat_form if schema else form_for(spec.model, spec.privacy),
             inheritance=inheritance,
             turns=spec.turns(selected),
         )

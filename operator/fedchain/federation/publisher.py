@@ -15,6 +15,7 @@ from fedchain.federation.messages import MAX_EVALUATION_BYTES, Nothing, Publicat
 from fedchain.federation.settings import PublisherSettings
 from fedchain.federation.transport import Client, persist
 from fedchain.identity.credentials import Holder
+from fedchain.learning.beat_forms import fullest_form
 
 _REREAD_SECONDS = 3
 _WEIGHTS = "model.safetensors"
@@ -69,7 +70,8 @@ def _content(settings: Wanted, use: str, path: Path, root: Path | None) -> Blob:
     if root:
         require_confined(root, path, source.labels if source else None)
     if source:
-        examples = formats.read_evaluation_set(path, source, formats.Needs(settings.model.side))
+        needs = formats.Needs(settings.model.side, beat_form=fullest_form(settings.model))
+        examples = formats.read_evaluation_set(path, source, needs)
         _require_small(len(examples) * examples.inputs[:1].nbytes)
         content = Blob(examples.pack())
     else:

@@ -13,6 +13,7 @@ from fedchain.data.examples import Examples
 from fedchain.data.ranges import ranges_of
 from fedchain.data.schema import Schema
 from fedchain.learning import backbones, models, table_features
+from fedchain.learning.beat_forms import conformed_evaluation
 from fedchain.learning.catalogue import family_of
 from fedchain.learning.features import feature_map
 from fedchain.learning.frozen import Frozen, frozen_part
@@ -30,7 +31,8 @@ class Beginning:
 
 def prepared(card: Card, frozen: Frozen, evaluation: Mapping[str, Examples]) -> dict[str, Examples]:
     """A frozen backbone goes over the evaluation sets once, and not again at each hospital that scores."""
-    sets, embed = {use: each.conformed(card.data) for use, each in evaluation.items()}, backbones.Embedder(card, frozen)
+    sets = {use: conformed_evaluation(each, card.data) for use, each in evaluation.items()}
+    embed = backbones.Embedder(card, frozen)
     return (
         {use: replace(each, inputs=embed(each.inputs, use != "test")) for use, each in sets.items()}
         if card.embedding

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from fedchain.aggregation.checkpoint import Card
 from fedchain.data import beats
 from fedchain.learning.catalogue import family_of
-from fedchain.learning.heartbeat_features import LENGTH, annotated_beat, padded_beat, timing
+from fedchain.learning.heartbeat_features import LENGTH, annotated_beat, beat_in_context, padded_beat, timing
 from fedchain.learning.table_features import Standardise, TableFeatures
 
 
@@ -46,6 +46,8 @@ def feature_map(card: Card) -> nn.Module:
     family, kind = family_of(card.model), card.data.format
     if family == "head":
         return nn.Sequential(*([Standardise(card.scaling)] if card.scaling else []), _Map(_one_length))
+    if family == "ecg" and card.data.beat_form == "InContext":
+        return _Map(beat_in_context)
     if family == "ecg":
         return _Map(annotated_beat if kind == "WFDB" else padded_beat)
     if kind == "Images":

@@ -3,6 +3,7 @@
 A linear model on those acts like a kernel machine (Rahimi and Recht, 2007), and the privacy noise that reaches its
 answers does not grow with their number. There are two kernels. One is narrow in shape, and tells one patient's kinds of
 beat apart. The other is narrow in timing and in likeness to the neighbours, which carry over to new patients.
+A beat in its record's context has a third, in how it differs from that patient's own rhythm and usual beat.
 """
 
 import hashlib
@@ -21,7 +22,7 @@ _FREQUENCIES = 256
 LENGTH = 5
 
 # A measure, and how sharply each kernel tells its values apart.
-_Measure = tuple[Tensor, float, float]
+_Measure = tuple[Tensor, *tuple[float, ...]]
 
 
 def _norm(rows: Tensor) -> Tensor:
@@ -43,23 +44,23 @@ def _pooled(rows: Tensor, by: int) -> Tensor:
 
 
 @cache
-def _directions(measures: tuple[tuple[int, float, float], ...]) -> Array:
+def _directions(measures: tuple[tuple[int, tuple[float, ...]], ...], seed: bytes) -> Array:
     """From a hash, as no library's random numbers are promised to stay the same."""
-    sharpness = np.concatenate([np.tile(both, (width, 1)) for width, *both in measures])
-    words = np.frombuffer(hashlib.shake_256(b"fedchain.io/ecg").digest(8 * len(sharpness) * _FREQUENCIES), "<u4")
-    normals = ndtri((words + 0.5) / 2**32).reshape(-1, 2, _FREQUENCIES)
+    sharpness = np.concatenate([np.tile(kernels, (width, 1)) for width, kernels in measures])
+    words = np.frombuffer(hashlib.shake_256(seed).digest(4 * sharpness.size * _FREQUENCIES), "<u4")
+    normals = ndtri((words + 0.5) / 2**32).reshape(*sharpness.shape, _FREQUENCIES)
     return np.asarray((normals * sharpness[:, :, None]).reshape(len(sharpness), -1), np.float32)
 
 
-def _waves(measures: list[_Measure]) -> Tensor:
-    directions = _directions(tuple((rows.shape[1], one, other) for rows, one, other in measures))
-    phases = torch.cat([rows for rows, _, _ in measures], 1) @ torch.from_numpy(directions)
+def _waves(measures: list[_Measure], seed: bytes = b"fedchain.io/ecg") -> Tensor:
+    directions = _directions(tuple((each[0].shape[1], each[1:]) for each in measures), seed)
+    phases = torch.cat([each[0] for each in measures], 1) @ torch.from_numpy(directions)
     return torch.cat([phases.cos(), phases.sin()], 1).mul_(LENGTH / directions.shape[1] ** 0.5)
 
 
 def timing(inputs: Tensor) -> tuple[Tensor, Tensor]:
     """The logarithms of the gaps before and after a WFDB beat, over a usual one."""
-    before, after = (inputs[:, beats.GAPS].clip(0.2, 2.5) / 0.8).log().chunk(2, 1)
+    before, after = (inputs[:, beats.GAPS].clip(*beats.GAP_RANGE) / 0.8).log().chunk(2, 1)
     return before, after
 
 
@@ -85,6 +86,28 @@ def annotated_beat(inputs: Tensor) -> Tensor:
             (growth, 0.8, 0.2),
         ]
     )
+
+
+def beat_in_context(inputs: Tensor) -> Tensor:
+    """The beat's own features, and a kernel of its context. They are shorter, as slower learning suits new patients."""
+    early, locally_early, pause, irregularity, unrepeated, *morphology = torch.split(inputs[:, beats.CONTEXT], 1, 1)
+    complex_change, beat_change, unusual_complex, unusual_lead_in, widening, growth = morphology
+    before, after = timing(inputs)
+    context: list[_Measure] = [
+        (early, 3.0),
+        (locally_early, 2.0),
+        (pause, 1.0),
+        (torch.tanh(2 * (after - before)), 0.8),
+        (irregularity, 1.2),
+        (unrepeated, 0.6),
+        (complex_change, 2.0),
+        (beat_change, 1.4),
+        (unusual_complex, 0.6),
+        (unusual_lead_in, 0.4),
+        (widening, 2.0),
+        (growth, 1.0),
+    ]
+    return torch.cat([annotated_beat(inputs), _waves(context, b"fedchain.io/ecg/context")], 1).mul_(0.5)
 
 
 def padded_beat(inputs: Tensor) -> Tensor:

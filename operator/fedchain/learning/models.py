@@ -59,6 +59,8 @@ _DESIGNS: dict[Family, _Design] = {
     "ecg": _Design(_linear, gains=(0,), priors={"N": 0.8, "F": -1.2}, offsets={"N": 1}),
     "cnn": _Design(_convolutional, gains=(2, 2, 2, 1)),
 }
+# With context, false alarms are few enough to favour S, the class that a new patient's model misses most.
+_OFFSETS_IN_CONTEXT = {"N": 1.0, "S": 2.0, "V": 1.0}
 
 
 def input_shape(card: Card) -> Shape:
@@ -134,7 +136,8 @@ def initial_checkpoint(card: Card, seed: int) -> Checkpoint:
     # Only their shapes are wanted. The convolutions find theirs by running.
     with torch.device("cpu" if family == "cnn" else "meta"):
         layers = nn.Sequential(*(design := _DESIGNS[family]).build(shape, len(card.data.classes)))
-    offsets = [float(design.offsets.get(name.upper(), 0)) for name in card.data.classes]
+    by_class = _OFFSETS_IN_CONTEXT if card.data.beat_form == "InContext" else design.offsets
+    offsets = [float(by_class.get(name.upper(), 0)) for name in card.data.classes]
     card = card.model_copy(update={"offsets": offsets, "shapes": shapes_of(layers)})
     weighted = [each for each in layers.children() if isinstance(each, nn.Linear | nn.Conv1d | nn.Conv2d)]
     weights, end = np.zeros(card.size, np.float32), 0

@@ -17,6 +17,7 @@ from fedchain.learning import models
 from fedchain.learning.autograd import scores_of
 from fedchain.learning.backbones import Embedder
 from fedchain.learning.backward import forward
+from fedchain.learning.beat_forms import conformed_evaluation
 from fedchain.learning.catalogue import family_of
 from fedchain.learning.chain import chain_of
 from fedchain.learning.features import feature_map
@@ -106,7 +107,7 @@ class Scorer:
     """Scores weights on one evaluation set."""
 
     def __init__(self, card: Card, examples: Examples, frozen: Frozen = NOTHING) -> None:
-        examples = examples.conformed(card.data)
+        examples = conformed_evaluation(examples, card.data)
         self._network, self._labels, self._classes = Network(card, frozen), examples.labels, len(card.data.classes)
         self._features, self.can_judge = self._network.features(examples.inputs), len(examples) >= FEWEST_TO_JUDGE
         self.card, self.examples, self.frozen = card, examples, frozen

@@ -14,6 +14,7 @@ from fedchain.data.schema import Schema
 from fedchain.errors import FedChainError, listing
 from fedchain.federation.coordinator.evaluation import Outline, agreed_schema
 from fedchain.federation.publisher import weights_in
+from fedchain.learning.beat_forms import form_for, fullest_form
 from fedchain.learning.beginning import begin
 from fedchain.learning.frozen import Frozen
 from fedchain.learning.network import Scorer
@@ -22,7 +23,8 @@ from fedchain.learning.trainer import Prepared
 
 def read_evaluation(manifests: Manifests, task: TrainingTask) -> tuple[Schema, dict[str, Examples]]:
     assert task.spec.evaluation
-    needs, sources = formats.Needs(task.spec.model.side), task.spec.evaluation.sources()
+    needs = formats.Needs(task.spec.model.side, beat_form=fullest_form(task.spec.model))
+    sources = task.spec.evaluation.sources()
     sets = {
         use: formats.read_evaluation_set(manifests.locate(task, each), each, needs) for use, each in sources.items()
     }
@@ -47,10 +49,12 @@ class Trial:
         if not spec.evaluation or spec.model.start_from:
             raise FedChainError("this needs a task with evaluation data, and no startFrom")
         schema, sets = read_evaluation(manifests, task)
+        # The experiments turn privacy on, so they get only the inputs that the task's unit would then allow.
+        schema = schema.with_beat_form(form_for(spec.model, spec.privacy.model_copy(update={"enabled": True})))
         weights = weights_in(manifests.locate(task, spec.model.weights)) if spec.model.weights else None
         beginning, needs = (
             begin(spec, schema, sets, weights, cache),
-            formats.Needs(spec.model.side, cache, schema.left_out),
+            formats.Needs(spec.model.side, cache, schema.left_out, beat_form=schema.beat_form),
         )
         datasets = {
             each.name: formats.read(manifests.locate(each, task.dataset_at(each)), task.dataset_at(each), needs)

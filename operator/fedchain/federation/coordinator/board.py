@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-from collections import Counter
 from collections.abc import Awaitable, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -18,7 +17,7 @@ from fedchain.federation import messages as m
 from fedchain.federation.changes import Changes
 from fedchain.federation.coordinator.admission import Admission, Wait, admit
 from fedchain.federation.coordinator.attendance import Register
-from fedchain.federation.coordinator.evaluation import Outline, Published, agreed_schema
+from fedchain.federation.coordinator.evaluation import Published, agreed_schema
 from fedchain.federation.coordinator.inheritance import Earlier
 from fedchain.federation.coordinator.referee import Referee
 from fedchain.federation.coordinator.roster import RosterCache
@@ -205,14 +204,9 @@ class Board:
         if isinstance(published := self.publications(), Wait):
             return published
         inherited = earlier.checkpoint.card.data if earlier else None
-        outlines = {"earlier task's": Outline(inherited, Counter())} if inherited else {}
-        outlines |= {use: each.outline for use, each in published.items() if each.outline}
-        spec = self.spec.model_copy(update={"classes": inherited.classes}) if inherited else self.spec
+        outlines = {use: each.outline for use, each in published.items() if each.outline}
         try:
-            schema = agreed_schema(spec, outlines) if outlines else None
-            if schema and inherited and (difference := schema.difference(inherited)):
-                raise FedChainError(f"the evaluation data does not fit the earlier task's model: {difference}")
-            return schema
+            return agreed_schema(self.spec, outlines, inherited) if outlines or inherited else None
         except FedChainError as error:
             return Wait("BadEvaluationData", str(error), stuck=True)
 

@@ -9,6 +9,7 @@ from fedchain.data.examples import Examples
 from fedchain.data.identifiers import FEWEST_PATIENTS, patients_by_value
 from fedchain.data.schema import Schema, name_key
 from fedchain.errors import FedChainError
+from fedchain.learning.beat_forms import form_for
 from fedchain.learning.catalogue import require_fit
 
 
@@ -33,10 +34,14 @@ class Published:
     """None for weights."""
 
 
-def agreed_schema(spec: TaskSpec, outlines: dict[str, Outline]) -> Schema:
-    """One schema that fits every evaluation set, or the reason that there is none."""
+def agreed_schema(spec: TaskSpec, outlines: dict[str, Outline], inherited: Schema | None = None) -> Schema:
+    """One schema that fits every evaluation set and any earlier task's model, or the reason that there is none."""
+    form = form_for(spec.model, spec.privacy, inherited)
+    if inherited:
+        outlines = {"earlier task's": Outline(inherited, Counter())} | outlines
+        spec = spec.model_copy(update={"classes": inherited.classes})
     identifiers = [name for each in outlines.values() for name in each.schema.left_out]
-    schemas = {use: each.schema.without(identifiers) for use, each in outlines.items()}
+    schemas = {use: each.schema.without(identifiers).with_beat_form(form) for use, each in outlines.items()}
     first = next(iter(schemas.values()))
     require_fit(spec.model, first.format)
     found = {name_key(name): name for each in reversed(schemas.values()) for name in each.classes}
@@ -53,4 +58,6 @@ def agreed_schema(spec: TaskSpec, outlines: dict[str, Outline]) -> Schema:
         if difference := each.difference(first):
             raise FedChainError(f"the {use} set differs from the {next(iter(schemas))} set: {difference}")
         each.class_numbers(classes, f"a label of the {use} set")
+    if inherited and (difference := first.difference(inherited.with_beat_form(form))):
+        raise FedChainError(f"the evaluation data does not fit the earlier task's model: {difference}")
     return first.model_copy(update={"classes": classes})

@@ -9,6 +9,7 @@ from fedchain.audit.history import UnknownTask, find_task, spec_of
 from fedchain.data.examples import Examples
 from fedchain.federation.coordinator.admission import Wait
 from fedchain.federation.messages import Inheritance, envelopes_in
+from fedchain.learning.beat_forms import allows_context
 from fedchain.learning.table_features import anonymised
 from fedchain.ledger.base import Ledger
 from fedchain.store.base import Store
@@ -31,6 +32,8 @@ class Earlier:
             words = f"model must be as in {self.name}: {self.spec.model.plain()}"
         elif spec.classes not in (None, self.checkpoint.card.data.classes):
             words = f"classes must be those of {self.name}, in the same order"
+        elif self.checkpoint.card.data.beat_form == "InContext" and not allows_context(spec.privacy):
+            words = f"the model of {self.name} reads each beat's record as context, so privacy.unit must be Patient"
         elif self.sealed and not spec.encryption.reveals_no_more_than(self.spec.encryption):
             words = f"the model of {self.name} is sealed, so this task must be encrypted, for no other publisherKey"
         else:

@@ -20,6 +20,7 @@ from fedchain.federation.hospital.holdout import KEY_FILE, Split
 from fedchain.federation.hospital.state import Account, TaskState
 from fedchain.federation.messages import Offer
 from fedchain.learning.accounting import calibrate, gaussian_epsilon, gaussian_mu
+from fedchain.learning.beat_forms import allows_context
 from fedchain.learning.catalogue import require_fit
 from fedchain.learning.trainer import groups_of
 from fedchain.randomness import KEY_BITS
@@ -38,8 +39,16 @@ def read_for(
 ) -> Examples:
     """Declining over a stray label would tell the hub which classes are here, so a discreet hospital skips the row."""
     strategy_for(offer.spec.strategy)
+    # This is the only place where a task's records are read, so no card that the hub sends later can bring context in.
+    if offer.beat_form == "InContext" and not allows_context(offer.spec.privacy):
+        raise FedChainError("the task asks for each beat's record as context, which privacy per example does not cover")
     needs = formats.Needs(
-        offer.spec.model.side, cache, offer.left_out_columns or (), offer.categories or (), keeps_identifiers
+        offer.spec.model.side,
+        cache,
+        offer.left_out_columns or (),
+        offer.categories or (),
+        keeps_identifiers,
+        beat_form=offer.beat_form,
     )
     examples = formats.read(path, dataset, needs)
     require_fit(offer.spec.model, examples.schema.format)
