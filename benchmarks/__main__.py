@@ -7,7 +7,7 @@ import click
 from fedchain.federation.parts import tune_process
 from tests.cluster import MissingPrograms
 
-_NAMES = "chaos commands data encryption job ledger privacy reading reconciling rounds scale screening training"
+_NAMES = "chaos commands data ecg encryption job ledger privacy reading reconciling rounds scale screening training"
 
 
 @click.command()
@@ -18,6 +18,7 @@ def main(name: str, as_json: bool) -> None:
 
     Of `job`, `rounds`, `scale` and `screening`, FEDCHAIN_ONLY picks the cases whose names match a regular expression.
     FEDCHAIN_RUNS sets how many runs the first two alternate, and how many seeds the last takes, from FEDCHAIN_SEED on.
+    Of `ecg`, FEDCHAIN_ONLY picks among `unseen`, `marks` and `leads`, and FEDCHAIN_RUNS sets the first one's seeds.
     """
     tune_process()
     try:
