@@ -162,3 +162,10 @@ def example(name, folder, data):
     variables = {"DATA": str(data), "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     subprocess.run(command, shell=True, cwd=folder, env=os.environ | variables, check=True, stdout=subprocess.DEVNULL)
     return manifest
+
+
+def ecg(times, rate, seconds, height=1.0):
+    """Beats with a P wave, a QRS complex of this height, and a T wave."""
+    since = np.arange(round(seconds * rate))[:, None] / rate - np.asarray(times)
+    waves = [(0.12, -0.16, 0.025), (height, 0, 0.014), (-0.2 * height, 0.03, 0.012), (0.1 + 0.2 * height, 0.27, 0.06)]
+    return sum(size * np.exp(-(((since - at) / width) ** 2)) for size, at, width in waves).sum(1)

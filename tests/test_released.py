@@ -3,26 +3,31 @@
 import asyncio
 import csv
 import json
+import tarfile
 from contextlib import closing
 
+import numpy as np
 import pytest
 
+from fedchain.aggregation.checkpoint import Checkpoint
 from fedchain.api.manifests import load
 from fedchain.api.policy import Terms
 from fedchain.audit import bundle
-from fedchain.audit.history import History
+from fedchain.audit.history import History, find_task
 from fedchain.audit.verify import Audit
 from fedchain.data import formats
+from fedchain.data.examples import Examples
 from fedchain.federation.coordinator.inheritance import find_earlier
+from fedchain.federation.hospital.acceptance import read_for
 from fedchain.federation.hospital.client import serve_task
 from fedchain.federation.hospital.diary import Diary
 from fedchain.federation.hospital.volume import open_record
-from fedchain.federation.messages import Seat
+from fedchain.federation.messages import Offer, Seat
 from fedchain.federation.records import open_records
 from fedchain.identity.authority import Authority
 from fedchain.identity.credentials import Credentials, Identity
 from fedchain.identity.invitation import Invitation
-from fedchain.learning.network import Network
+from fedchain.learning.network import Network, Scorer
 from fedchain.local.budgets import budget_rows
 from fedchain.premises.membership import Membership
 from tests import released, samples
@@ -178,3 +183,46 @@ def test_export_says_which_columns_of_a_version_1_model_hold_the_validation_set_
     status, _, errors = command("export", "continued")
     assert status == 0
     assert "every value that the validation set had in 'surname'" in errors
+
+
+@pytest.fixture
+def ecg(tmp_path):
+    with tarfile.open(released.FIXTURES / "ecg.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    return tmp_path
+
+
+@pytest.mark.parametrize("name", ["test", "unmarked", "framed"])
+def test_an_ecg_model_predicts_the_same(ecg, command, name):
+    texts = command("predict", ecg / "run", ecg / name)[1], (ecg / f"{name}.predictions").read_text()
+    now, then = (np.array(list(csv.reader(each.splitlines()))) for each in texts)
+    assert now[:, :3].tolist() == then[:, :3].tolist()
+    np.testing.assert_allclose(now[1:, 3:].astype(float), then[1:, 3:].astype(float), atol=2e-6)
+
+
+@in_a_loop
+async def test_an_ecg_task_reads_and_scores_the_examples_that_it_began_with(ecg):
+    async with open_records(ecg / "run/records", ecg / "run/records") as records:
+        task = await find_task(records.ledger, "beats")
+        stored = Examples.unpack(records.store.get(task.test_set).read())
+    offer, (dataset,) = (
+        Offer.model_validate_json(task.terms),
+        load([ecg / "fedchain.yaml"]).hospitalclients["a"].spec.datasets,
+    )
+    examples = read_for(offer, dataset, ecg / "test", discreet=False)
+    assert "beatForm" not in offer.model_dump_json() + examples.schema.model_dump_json()
+    np.testing.assert_allclose(examples.inputs, stored.inputs, atol=1e-6)
+    model = Checkpoint.from_export(content := (ecg / "run" / bundle.MODEL_FILE).read_bytes(), "")
+    assert model.export() == content
+    assert np.trace(Scorer(model.card, stored).score(model.weights).confusion) == len(stored)
+
+
+@pytest.mark.slow
+def test_a_task_starts_from_an_ecg_model(ecg):
+    text = (ecg / "fedchain.yaml").read_text().replace("name: beats", "name: later")
+    (ecg / "later.yaml").write_text(text.replace("name: ecg", "name: ecg\n    startFrom: beats"))
+    completed = samples.fedchain("run", "later.yaml", "--out", "later", "--state", "state", "--earlier=run", cwd=ecg)
+    assert completed.returncode == 0, completed.stderr
+    assert json.loads((ecg / "later" / bundle.RESULT_FILE).read_text())["test"]["accuracy"] == 1
+    card = Checkpoint.from_export((ecg / "later" / bundle.MODEL_FILE).read_bytes(), "").card
+    assert (card.model.start_from, card.data.beat_form) == ("beats", "Centred")

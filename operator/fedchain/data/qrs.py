@@ -12,7 +12,9 @@ _RATE, _BAND = 360, (2, 40)
 # In samples at that rate. A block holds a beat at any but the slowest rhythm, and each stretch has its own best lead.
 _BLOCK, _BLOCKS = 2 * _RATE, 5
 # In millivolts within the band: the height that gqrs is given, the least that can be a beat, and a recorder's noise.
-_HEIGHT, _LEAST_HEIGHT, _NOISE = 0.8, 0.03, 0.01
+_HEIGHT, _LEAST_HEIGHT, _NOISE = 0.8, 0.03, 0.005
+# Noise alone has peaks of up to so many times its median, and must not be amplified into beats.
+_LEAST_CLARITY = 5.5
 # Another lead must be so many times as clear as the one that beats are cut from, since it may hide some kinds of beat.
 _HANDICAP = 2.0
 # In seconds: how far a beat's highest peak can be from where gqrs reports it.
@@ -32,7 +34,7 @@ def _clearest(leads: Sequence[Array], length: int) -> Array:
 
     stretches = max(1, round(length / (_BLOCK * _BLOCKS)))
     stretch_of, blocks = np.arange(length) * stretches // length, min(_BLOCKS, length // _BLOCK)
-    # The same number of samples from each stretch, in blocks.
+    # About every second sample, by stretch and block.
     places = np.linspace(0, length - 1, stretches * blocks * _BLOCK // 2).astype(int).reshape(stretches, blocks, -1)
     joined, best = np.zeros(length), np.zeros(stretches)
     for place, lead in enumerate(leads):
@@ -41,12 +43,14 @@ def _clearest(leads: Sequence[Array], length: int) -> Array:
         band = sosfiltfilt(butter(2, _BAND, "bandpass", fs=_RATE, output="sos"), _resampled(lead, length))
         sizes = np.abs(band[places])
         peaks = np.sort(sizes.max(2))
-        height, noise = peaks[:, blocks // 2], np.median(sizes.reshape(stretches, -1), axis=1) + _NOISE
+        # In a long pause most blocks hold no beat.
+        height = np.maximum(peaks[:, blocks // 2], peaks[:, -1] / 4) + _NOISE
+        clarity = height / (np.median(sizes.reshape(stretches, -1), axis=1) + _NOISE)
         # A block with no beat, or with a spike of noise, counts against the lead.
-        quality = (height > _LEAST_HEIGHT) * (peaks[:, 0] + _NOISE) / (peaks[:, -1] + _NOISE) * height / noise
-        quality /= _HANDICAP if place else 1
-        is_better = (quality > best)[stretch_of]
-        joined[is_better] = (band * (_HEIGHT / height.clip(min=_LEAST_HEIGHT))[stretch_of])[is_better]
+        evenness = (peaks[:, 0] + _NOISE) / (peaks[:, -1] + _NOISE)
+        quality = (height > _LEAST_HEIGHT) * clarity * evenness / (_HANDICAP if place else 1)
+        gain = _HEIGHT / np.where(clarity > _LEAST_CLARITY, height, height.clip(min=_HEIGHT))
+        joined = np.where((quality > best)[stretch_of], band * gain[stretch_of], joined)
         best = np.maximum(best, quality)
     return joined
 
@@ -75,7 +79,10 @@ def detect(leads: Sequence[Array], rate: float, trusts_first: bool = False) -> A
     first, length = leads[0], round(len(leads[0]) * _RATE / rate)
     if length < _BLOCK:
         return np.empty(0, np.int64)
-    found = _beats(_clearest(leads, length), first, rate)
+    clearest = _clearest(leads, length)
+    # Where the signal ends in a gap, its mirror image holds no later beat for gqrs to meet. These two are such.
+    later = np.tile(clearest.take(np.abs(clearest).argmax() + np.arange(-_RATE, _RATE), mode="clip"), 2)
+    found = _beats(np.r_[np.pad(clearest, (0, _BLOCK), mode="symmetric"), later], first, rate)
     if trusts_first and not np.isnan(first).all():
         own = _beats(_resampled(first, length), first, rate)
         return own if len(own) >= 0.9 * len(found) else found
