@@ -167,7 +167,7 @@ def test_dates_are_left_out_even_where_many_share_them(tmp_path):
 
 def test_a_table_of_identifiers_alone_is_refused(tmp_path):
     (tmp_path / "a.csv").write_text("name,outcome\nAnn,ill\nBob,well\n")
-    with pytest.raises(FedChainError, match="every input column identifies people: 'name'"):
+    with pytest.raises(FedChainError, match="every input column identifies people or holds dates or free text: 'name'"):
         formats.read(tmp_path / "a.csv", Source(**samples.table("a.csv")))
 
 

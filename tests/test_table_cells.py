@@ -64,6 +64,7 @@ def test_limits_and_units_are_numbers(tmp_path, cells, expected, unit, limits):
         ["1a", "2b", "3d"],
         ["1st", "2nd", "3rd"],
         ["1+", "2+", "3+"],
+        ["1:20", "1:40", "1:160"],
         ["HPV-16", "May", "1950-59"],
     ],
 )

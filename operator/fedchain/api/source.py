@@ -1,5 +1,7 @@
 """Where data is, and how to read it."""
 
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import Field, WithJsonSchema
@@ -70,17 +72,26 @@ class Reading(_Spelling):
     patient: Text | None = _if_set()
     include: Names | None = _if_set()
 
-    def missing_codes(self) -> dict[str, list[str]]:
-        return {name: [codes] if isinstance(codes, str) else codes for name, codes in (self.missing or {}).items()}
+    def missing_codes(self) -> list[tuple[str, str]]:
+        """Each with its column."""
+        listed = {name: [codes] if isinstance(codes, str) else codes for name, codes in (self.missing or {}).items()}
+        return [(name, code) for name, codes in listed.items() for code in codes]
+
+    def _with_codes(self, more: Iterable[tuple[str, str]]) -> "Reading":
+        codes: dict[str, list[str]] = {}
+        for name, code in dict.fromkeys([*self.missing_codes(), *more]):
+            codes.setdefault(name, []).append(code)
+        return self.model_copy(update={"missing": codes or None})
+
+    def with_codes_common_to(self, others: Sequence["Reading"]) -> "Reading":
+        counts = Counter(code for each in others for code in dict.fromkeys(each.missing_codes()))
+        return self._with_codes(code for code, count in counts.items() if count == len(others))
 
     def overridden(self, other: "Reading") -> "Reading":
         """Its missing codes and categories are added, so that naming one more never loses the rest."""
-        codes = self.missing_codes()
-        codes |= {
-            name: list(dict.fromkeys([*codes.get(name, ()), *own])) for name, own in other.missing_codes().items()
-        }
-        categories = [*(self.categories or ()), *(other.categories or ())]
-        return self.model_copy(update=other.plain() | {"missing": codes or None, "categories": categories or None})
+        categories = [*(self.categories or ()), *(other.categories or ())] or None
+        changes = other.plain() | {"missing": self.missing, "categories": categories}
+        return self.model_copy(update=changes)._with_codes(other.missing_codes())
 
 
 class Source(Place, _Spelling):

@@ -17,8 +17,8 @@ class Needs:
     cache: Cache = Cache()  # noqa: RUF009
     left_out: Collection[str] = ()
     """Columns that the task leaves out."""
-    categories: Collection[str] = ()
-    """Columns in which the task has categories."""
+    categories: Collection[str] | None = None
+    """Columns in which the task has categories, where that is settled. It has numbers in the others."""
     keeps_identifiers: bool = False
     """Those that only their own names give away."""
     finds_patients: bool = False

@@ -86,7 +86,10 @@ class Layout(Model):
             for part in ("columns", "categories")
         }
         if self.columns and not kept["columns"]:
-            raise DataError(f"every input column identifies people: {listing(map(repr, self.columns))}")
+            raise DataError(
+                f"every input column identifies people or holds dates or free text: {listing(map(repr, self.columns))}; "
+                "to use one, list it under include"
+            )
         return self._changed(**kept, left_out=sorted(out.values()))
 
     def with_classes(self, classes: list[str]) -> "Schema":
@@ -113,11 +116,3 @@ class Layout(Model):
 
 class Schema(Layout):
     classes: list[str]
-
-    def class_numbers(self, classes: list[str], what: str = "a label", skip_strangers: bool = False) -> list[int]:
-        """Where each of these classes stands among a task's."""
-        numbers = {name_key(name): number for number, name in enumerate(classes)}
-        strangers = [repr(name) for name in self.classes if name_key(name) not in numbers]
-        if strangers and not skip_strangers:
-            raise DataError(f"{what} is not among the task's classes, {listing(classes)}", listing(strangers))
-        return [numbers.get(name_key(name), NO_CLASS) for name in self.classes]

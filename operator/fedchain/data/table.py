@@ -56,7 +56,7 @@ def read_under(header: Header, source: Source, label: str, needs: Needs, samples
     layout = Layout(format="Table", columns=columns).without(
         [] if samples else needs.identifiers_among(columns, source)
     )
-    values = Values(header, layout.columns, source.reading, needs.categories or None, needs.cache.folder, bool(samples))
+    values = Values(header, layout.columns, source.reading, needs.categories, needs.cache.folder, bool(samples))
     unused = [] if source.patient else [*layout.left_out, *(source.ignore or ())]
     key, hints = header.places(patient_key(unused)), header.places(unused if needs.guesses_patients else [])
 

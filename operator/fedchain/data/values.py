@@ -24,8 +24,8 @@ def _keys(names: Iterable[str] | None) -> set[str]:
 def missing_codes(reading: Reading) -> dict[str, list[str]]:
     """By the column's key."""
     codes: dict[str, list[str]] = {}
-    for name, own in reading.missing_codes().items():
-        codes.setdefault(name_key(name), []).extend(own)
+    for name, code in reading.missing_codes():
+        codes.setdefault(name_key(name), []).append(code)
     return codes
 
 

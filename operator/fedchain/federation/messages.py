@@ -349,6 +349,7 @@ class HospitalView(Model):
     own: Own = Own()
     frozen: Cid | None = None
     roster: Cid | None = None
+    evaluation: dict[Identifier, Cid] = Field(default_factory=dict, max_length=2)
     keys: Keys | None = None
     assignment: Assignment | None = None
     opening: Opening | None = None
@@ -361,6 +362,7 @@ class HospitalView(Model):
         inherited = self.offer.inheritance.checkpoint if self.offer and self.offer.inheritance else None
         named = [
             *(() if self.ended else (self.frozen, self.roster, self.keys.scheme_key if self.keys else inherited)),
+            *(() if self.ended else self.evaluation.values()),
             *((assignment.checkpoint, assignment.measure_on) if assignment else ()),
             *((opening.assignment.checkpoint, opening.total, opening.score_on) if opening else ()),
             *((scoring.checkpoint, scoring.test_set) if scoring else ()),

@@ -54,10 +54,12 @@ class Trial:
         weights = weights_in(manifests.locate(task, spec.model.weights)) if spec.model.weights else None
         beginning, needs = (
             begin(spec, schema, sets, weights, cache),
-            formats.Needs(spec.model.side, cache, schema.left_out, beat_form=schema.beat_form),
+            formats.Needs(spec.model.side, cache, schema.left_out, schema.categories, beat_form=schema.beat_form),
         )
         datasets = {
-            each.name: formats.read(manifests.locate(each, task.dataset_at(each)), task.dataset_at(each), needs)
+            each.name: formats.read(
+                manifests.locate(each, task.dataset_at(each)), task.dataset_at(each), needs, schema.classes
+            )
             for each in hospitals
         }
         conformed = {name: each.conformed(schema) for name, each in datasets.items()}

@@ -11,7 +11,8 @@ from fedchain.aggregation.checkpoint import Card
 from fedchain.aggregation.strategies import strategy_for
 from fedchain.api.task import TaskSpec
 from fedchain.blob import Blob
-from fedchain.data.schema import Schema, name_key
+from fedchain.data.naming import merged
+from fedchain.data.schema import Schema
 from fedchain.errors import FedChainError
 from fedchain.federation import messages as m
 from fedchain.federation.changes import Changes
@@ -224,8 +225,8 @@ class Board:
             return self.started.offer, self.started.card.data
         if self.compared != self.spec:
             return Wait("Starting", "the task is starting")
-        if self.spec.classes and len(set(map(name_key, self.spec.classes))) < len(self.spec.classes):
-            return Wait("BadClasses", "two of the task's classes differ only in case or spacing", stuck=True)
+        if self.spec.classes and len(merged(self.spec.classes, self.spec.classes)) < len(self.spec.classes):
+            return Wait("BadClasses", "two of the task's classes differ only in spacing or punctuation", stuck=True)
         if (publisher := self.spec.encryption.publisher_key) and not wrap(b"", publisher, ""):
             return Wait("BadPublisherKey", "encryption.publisherKey is not a key from fedchain keygen", stuck=True)
         earlier = self.earlier if self.spec.model.start_from else None

@@ -7,7 +7,9 @@ from typing import Self
 from fedchain.api.task import TaskSpec
 from fedchain.data.examples import Examples
 from fedchain.data.identifiers import FEWEST_PATIENTS, patients_by_value
+from fedchain.data.naming import class_numbers, merged
 from fedchain.data.schema import Schema, name_key
+from fedchain.data.units import require_units
 from fedchain.errors import FedChainError
 from fedchain.learning.beat_forms import form_for
 from fedchain.learning.catalogue import require_fit
@@ -24,7 +26,10 @@ class Outline:
     @classmethod
     def of(cls, examples: Examples) -> Self:
         counts, classes = patients_by_value(examples.labels, examples.records), examples.schema.classes
-        return cls(examples.schema, Counter({name_key(classes[int(label)]): count for label, count in counts.items()}))
+        patients = Counter[str]()
+        for label, count in counts.items():
+            patients[name_key(classes[int(label)])] += count
+        return cls(examples.schema, patients)
 
 
 @dataclass(frozen=True)
@@ -44,8 +49,10 @@ def agreed_schema(spec: TaskSpec, outlines: dict[str, Outline], inherited: Schem
     schemas = {use: each.schema.without(identifiers).with_beat_form(form) for use, each in outlines.items()}
     first = next(iter(schemas.values()))
     require_fit(spec.model, first.format)
-    found = {name_key(name): name for each in reversed(schemas.values()) for name in each.classes}
-    classes = spec.classes or (first.classes if first.is_ecg else [found[key] for key in sorted(found)])
+    sources = spec.evaluation.sources().values() if spec.evaluation else ()
+    renamed = [name for each in sources for name in (each.relabel or {}).values()]
+    found = merged((name for each in schemas.values() for name in each.classes), renamed)
+    classes = spec.classes or (first.classes if first.is_ecg else list(found))
     if len(classes) < 2:
         raise FedChainError("the evaluation data holds only one class: list them all in the task's classes")
     patients = sum((each.patients for each in outlines.values()), Counter[str]())
@@ -57,7 +64,9 @@ def agreed_schema(spec: TaskSpec, outlines: dict[str, Outline], inherited: Schem
     for use, each in schemas.items():
         if difference := each.difference(first):
             raise FedChainError(f"the {use} set differs from the {next(iter(schemas))} set: {difference}")
-        each.class_numbers(classes, f"a label of the {use} set")
+        class_numbers(each.classes, classes, f"a label of the {use} set")
+        require_units(each.units, first.units)
     if inherited and (difference := first.difference(inherited.with_beat_form(form))):
         raise FedChainError(f"the evaluation data does not fit the earlier task's model: {difference}")
-    return first.model_copy(update={"classes": classes})
+    units = {name: unit for each in reversed(schemas.values()) for name, unit in each.units.items()}
+    return first.model_copy(update={"classes": classes, "units": units})

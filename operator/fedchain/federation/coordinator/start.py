@@ -180,6 +180,14 @@ async def _agreement(board: Board, ledger: Ledger, store: Store) -> tuple[Offer,
         assert admission.layout and not isinstance(proposal, Wait)
         offer, layout = proposal[0], admission.layout
         answers = (board.heard[name].report.answer for name in admission.accepted)
-        named = {name for each in answers if isinstance(each, Acceptance) for name in each.layout.left_out}
-        named = {name for name in named if name_key(name) not in layout.signature[1]}
-        return offer, layout.without(sorted(named)).with_classes(offer.classes or ECG_CLASSES)
+        layouts = [each.layout for each in answers if isinstance(each, Acceptance)]
+        return offer, _informed_by(layout, layouts).with_classes(offer.classes or ECG_CLASSES)
+
+
+def _informed_by(layout: Layout, hospitals: list[Layout]) -> Layout:
+    """With the columns that any hospital left out, and the missing codes that all of them declare."""
+    named = {name for each in hospitals for name in each.left_out if name_key(name) not in layout.signature[1]}
+    reading = layout.reading and layout.reading.with_codes_common_to(
+        [each.reading for each in hospitals if each.reading]
+    )
+    return layout.without(sorted(named)).model_copy(update={"reading": reading})

@@ -14,10 +14,13 @@ def common_view(board: Board) -> m.HospitalView:
     if board.started and board.handovers:
         first, initial = board.handovers[0], board.started.task.initial_checkpoint
         keys = m.Keys(fingerprint=first.key, scheme_key=first.scheme_key, initial_checkpoint=initial)
+    task = board.started.task if board.started else None
+    sets = {"validation": task.validation_set, "test": task.test_set} if task else {}
     return m.HospitalView(
         offer=None if isinstance(proposal, Wait) else proposal[0],
         frozen=board.started.card.frozen if board.started else None,
         roster=board.roster()[0],
+        evaluation={use: cid for use, cid in sets.items() if cid},
         keys=keys,
         assignment=board.collection.assignment if board.collection else None,
         opening=board.ballot.opening if board.ballot else None,

@@ -42,18 +42,20 @@ def read_for(
     # This is the only place where a task's records are read, so no card that the hub sends later can bring context in.
     if offer.beat_form == "InContext" and not allows_context(offer.spec.privacy):
         raise FedChainError("the task asks for each beat's record as context, which privacy per example does not cover")
+    # Which columns hold categories is the manifests' word, never the records'.
+    categories = dataset.categories or () if offer.categories is None else offer.categories
     needs = formats.Needs(
         offer.spec.model.side,
         cache,
         offer.left_out_columns or (),
-        offer.categories or (),
+        categories,
         keeps_identifiers,
         beat_form=offer.beat_form,
     )
-    examples = formats.read(path, dataset, needs)
+    examples = formats.read(path, dataset, needs, offer.classes or ())
     require_fit(offer.spec.model, examples.schema.format)
-    # Which columns hold categories is the manifests' word, never the records'.
-    examples = examples.with_categories(dataset.categories or () if offer.categories is None else offer.categories)
+    examples = examples.with_categories(categories)
+    examples = examples if dataset.trial else examples.with_unlabelled_rows()
     if offer.classes:
         return examples.with_classes(offer.classes, skip_strangers=discreet)
     if not examples.schema.is_ecg:
@@ -66,7 +68,8 @@ def as_offered(examples: Examples, dataset: Dataset, path: Path, cache: Cache) -
     if examples.identities is None and not all(map(is_named_as_identifier, examples.schema.left_out)):
         # A column that cannot be read is in no task.
         with suppress(DataError):
-            whole = formats.read(path, dataset, formats.Needs(cache=cache))
+            whole = formats.read(path, dataset, formats.Needs(cache=cache), examples.schema.classes)
+            whole = whole if dataset.trial else whole.with_unlabelled_rows()
             return whole.with_classes(examples.schema.classes, skip_strangers=True)
     return examples
 
