@@ -17,6 +17,8 @@ _HEIGHT, _LEAST_HEIGHT, _NOISE = 0.8, 0.03, 0.005
 _LEAST_CLARITY = 5.5
 # Another lead must be so many times as clear as the one that beats are cut from, since it may hide some kinds of beat.
 _HANDICAP = 2.0
+# Once every stretch has this quality, the other leads are not worth their time.
+_CLEAR_ENOUGH = 8
 # In seconds: how far a beat's highest peak can be from where gqrs reports it.
 _NEAR = 0.06
 
@@ -37,10 +39,11 @@ def _clearest(leads: Sequence[Array], length: int) -> Array:
     # About every second sample, by stretch and block.
     places = np.linspace(0, length - 1, stretches * blocks * _BLOCK // 2).astype(int).reshape(stretches, blocks, -1)
     joined, best = np.zeros(length), np.zeros(stretches)
+    band_pass = butter(2, _BAND, "bandpass", fs=_RATE, output="sos")
     for place, lead in enumerate(leads):
         if np.isnan(lead).all():
             continue
-        band = sosfiltfilt(butter(2, _BAND, "bandpass", fs=_RATE, output="sos"), _resampled(lead, length))
+        band = sosfiltfilt(band_pass, _resampled(lead, length))
         sizes = np.abs(band[places])
         peaks = np.sort(sizes.max(2))
         # In a long pause most blocks hold no beat.
@@ -51,7 +54,8 @@ def _clearest(leads: Sequence[Array], length: int) -> Array:
         quality = (height > _LEAST_HEIGHT) * clarity * evenness / (_HANDICAP if place else 1)
         gain = _HEIGHT / np.where(clarity > _LEAST_CLARITY, height, height.clip(min=_HEIGHT))
         joined = np.where((quality > best)[stretch_of], band * gain[stretch_of], joined)
-        best = np.maximum(best, quality)
+        if (best := np.maximum(best, quality)).min() > _CLEAR_ENOUGH:
+            break
     return joined
 
 
