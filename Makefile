@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python$(shell cat .python-version)
 BIN := .venv/bin
 OUT ?= out
 # A folder of MIT-BIH's files. Without one, they are downloaded.
@@ -8,20 +8,13 @@ HOLD_OUT ?= examples
 TAG ?= $(shell sed -n 's/^appVersion: //p' charts/fedchain/Chart.yaml)
 PYTEST = $(BIN)/python -m pytest --numprocesses 2 --dist loadgroup --ignore tests/e2e
 
-.PHONY: setup demo demo-ecg test test-slow test-imaging lint e2e images generate
+.PHONY: setup demo demo-ecg test test-slow lint e2e images generate
 
 setup: .venv/installed
 
-# The release of torch that the figures are measured with.
-.venv/installed: pyproject.toml
+.venv/installed: pyproject.toml .python-version
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --editable '.[dev]' 'torch==2.13.*'
-	touch $@
-
-# Apart, because torchvision can bring gigabytes of CUDA with it.
-.venv-imaging/installed: pyproject.toml
-	$(PYTHON) -m venv .venv-imaging
-	.venv-imaging/bin/python -m pip install --quiet --editable '.[dev,imaging]'
+	$(BIN)/python -m pip install --quiet --editable '.[dev,imaging]'
 	touch $@
 
 demo: setup
@@ -44,9 +37,6 @@ test: setup
 
 test-slow: setup
 	$(PYTEST) -m slow
-
-test-imaging: .venv-imaging/installed
-	.venv-imaging/bin/python -m pytest tests/test_backbones.py
 
 lint: setup
 	$(BIN)/ruff check .

@@ -59,7 +59,7 @@ class _Load:
         self._keys = {f"hospital-{number}": load_key(new_key()) for number in range(ZONE_SIZE)}
 
     @classmethod
-    async def on(cls, fabric: Fabric, stack: AsyncExitStack) -> "_Load":
+    async def on(cls, fabric: Fabric, stack: AsyncExitStack) -> _Load:
         identities = (fabric.settings("load", *each) for each in (("coordinator", "load"), ("edge", "zone")))
         return cls(*[await stack.enter_async_context(open_fabric(each)) for each in identities])
 

@@ -41,7 +41,7 @@ async def _rounds(hospitals: int, zones: int, size: int, count: int = 1, **spec:
             if not count:
                 return found
             used = {tier: round((now - before[tier]) / count, 3) for tier, now in _processor_seconds(crowd).items()}
-            seconds = round(statistics.mean(map(float.__sub__, ends[1:], ends)), 2)
+            seconds = round(statistics.mean(map(float.__sub__, ends[1:], ends, strict=False)), 2)
             return found | {"seconds": seconds, "processorSeconds": used, "megabytes": _megabytes_over_idle(crowd)}
 
 

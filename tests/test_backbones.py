@@ -1,9 +1,10 @@
-"""timm's models. `make test-imaging` runs these; the first downloads ResNet-18."""
+"""timm's models. The first test downloads ResNet-18."""
 
 import numpy as np
 import pytest
 import safetensors.numpy
 import safetensors.torch
+import timm
 import torch
 
 from fedchain.audit import bundle
@@ -15,7 +16,7 @@ from fedchain.learning import backbones, exporting
 from tests import samples
 from tests.federation import PLAIN, in_a_loop, running
 
-timm = pytest.importorskip("timm", reason="needs the imaging extra: make test-imaging")
+pytestmark = pytest.mark.slow
 OFF = {"enabled": False}
 
 

@@ -42,7 +42,7 @@ def test_run_writes_a_result_that_predict_agrees_with(folder):
     assert result["hospitals"]["a"].keys() >= {"epsilon", "delta", "noiseMultiplier", "sampleRate", "steps", "reward"}
     truth = [row["outcome"] for row in csv.DictReader((folder / "test.csv").read_text().splitlines())]
     predicted = [row["prediction"] for row in rows(fedchain("predict", "out", "test.csv", cwd=folder))]
-    assert sum(map(str.__eq__, truth, predicted)) / len(truth) == result["test"]["accuracy"] > 0.8
+    assert sum(map(str.__eq__, truth, predicted, strict=True)) / len(truth) == result["test"]["accuracy"] > 0.8
 
     assert fedchain("audit", "verify", "out", "--ca", "state/consortia/cardio/ca.crt", cwd=folder).returncode == 0
     assert "no data was read" in fedchain(*RUN, cwd=folder).stderr

@@ -1,17 +1,20 @@
 """Decoding and rendering, on files of one ramp that each test writes in its own way."""
 
 import io
+import tempfile
 import time
 
+import gdcm
 import numpy as np
 import pydicom
 import pytest
 from PIL import Image
 from pydicom import uid
-from pydicom.encaps import encapsulate, generate_frames
+from pydicom.data import get_testdata_file
+from pydicom.encaps import encapsulate, generate_fragments, generate_frames
 from pydicom.pixels.processing import apply_windowing, convert_color_space
 
-from fedchain.data import dicom, dicom_decoding, signatures
+from fedchain.data import dicom, signatures
 from fedchain.errors import DataError
 
 SIDE = 32
@@ -53,11 +56,28 @@ def image(stored, kind="MONOCHROME2", bits=None, syntax=LITTLE, **tags):
         made.PixelData = (stored.byteswap() if syntax == BIG else stored).tobytes()
     made.update(item(**tags))
     if syntax in uid.JPEGLSTransferSyntaxes:
-        pytest.importorskip("jpeg_ls", reason="only pyjpegls encodes JPEG-LS for pydicom")
+        return holding(made, syntax, *jpeg_ls(made))
     if syntax.is_compressed:
         made.compress(syntax)
     made.file_meta.TransferSyntaxUID = syntax
     return made
+
+
+def jpeg_ls(made):
+    """Its frames, encoded by GDCM."""
+    with tempfile.NamedTemporaryFile() as file:
+        made.save_as(file.name, enforce_file_format=True)
+        reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
+        reader.SetFileName(file.name)
+        assert reader.Read()
+        change.SetTransferSyntax(gdcm.TransferSyntax(gdcm.TransferSyntax.JPEGLSLossless))
+        change.SetInput(reader.GetImage())
+        assert change.Change()
+        writer.SetFileName(file.name)
+        writer.SetFile(reader.GetFile())
+        writer.SetImage(change.GetOutput())
+        assert writer.Write()
+        return list(generate_fragments(pydicom.dcmread(file.name).PixelData))[1:]
 
 
 def holding(made, syntax, *frames):
@@ -126,10 +146,10 @@ def test_each_transfer_syntax_gives_each_frame(shown, syntax, stored):
     expect(shown(made), RAMP, RAMP.T)
 
 
-def test_signed_jpeg_ls_without_pyjpegls(shown, monkeypatch):
-    made = image(np.stack([SIGNED, SIGNED.T]), bits=12, syntax=uid.JPEGLSLossless, **window(0, 4080))
-    monkeypatch.setitem(dicom_decoding._PLUGINS, uid.JPEGLSLossless, "not installed")
-    expect(shown(made), RAMP, RAMP.T)
+def test_signed_jpeg_ls_from_another_encoder(shown):
+    compressed, plain = (get_testdata_file(f"MR_small{each}.dcm", read=True) for each in ("_jpeg_ls_lossless", ""))
+    assert compressed.PixelRepresentation == 1
+    expect(shown(compressed), *shown(plain), tolerance=0)
 
 
 @pytest.mark.parametrize("syntax", [uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K])

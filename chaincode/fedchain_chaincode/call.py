@@ -2,17 +2,15 @@
 
 from abc import ABC, abstractmethod
 from functools import cache
-from typing import Any, ClassVar, Generic, TypeVar, get_type_hints
+from typing import Any, ClassVar, get_type_hints
 
 from pydantic import TypeAdapter
 
 from fedchain_chaincode.records import Record
 from fedchain_chaincode.world import World
 
-Result = TypeVar("Result")
 
-
-class Call(Record, ABC, Generic[Result]):
+class Call[Result](Record, ABC):
     writer: ClassVar[str | None] = None
     """The role that may make this transaction. None marks a query, which every member may make."""
 

@@ -1,7 +1,7 @@
 """Reading the ledger. Lists come a page at a time."""
 
 from collections.abc import Iterable
-from typing import Annotated, Generic
+from typing import Annotated
 
 from pydantic import Field
 
@@ -10,7 +10,6 @@ from fedchain_chaincode.records import (
     Contribution,
     Enrolment,
     Identifier,
-    Item,
     Member,
     Page,
     Participation,
@@ -70,7 +69,7 @@ class FindSettlement(Call[Settlement | None]):
         return world.find(Settlement, self.task)
 
 
-class Listing(Call[Page[Item]], Generic[Item]):
+class Listing[Item](Call[Page[Item]]):
     """A page may be short, or even empty, and still have a next."""
 
     after: Cursor = ""

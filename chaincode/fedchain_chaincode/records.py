@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterable
 from fractions import Fraction
-from typing import Annotated, Generic, Literal, TypeVar
+from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
@@ -21,7 +21,6 @@ Count = Annotated[int, Field(ge=0, lt=2**53)]
 Positive = Annotated[int, Field(ge=1, lt=2**53)]
 Reason = Annotated[str, Field(max_length=4096)]
 Phase = Literal["Running", "Succeeded", "Failed", "Cancelled"]
-Item = TypeVar("Item")
 
 MILLION = 10**6
 FULL_TRUST = 1000
@@ -277,7 +276,7 @@ class Conclusion(Record):
     model: Digest | None = None
     """Of the model inside a sealed checkpoint."""
 
-    def conclusion(self) -> "Conclusion":
+    def conclusion(self) -> Conclusion:
         """The part that all honest hospitals reach to the bit. Their scores can differ with their processors."""
         return Conclusion(verdict=self.verdict, checkpoint=self.checkpoint, reason=self.reason, model=self.model)
 
@@ -385,7 +384,7 @@ class Contribution(Record):
     improvement: int | None = None
 
 
-class Page(Record, Generic[Item]):
+class Page[Item](Record):
     items: list[Item]
     next: str | None = None
     """Pass it as `after` for the next page."""

@@ -26,6 +26,6 @@ def is_signed_by(public_key: str, record: Record, signature: str) -> bool:
     try:
         key = ec.EllipticCurvePublicKey.from_encoded_point(CURVE, bytes.fromhex(public_key))
         key.verify(bytes.fromhex(signature), _message(record), ec.ECDSA(hashes.SHA256()))
-    except (InvalidSignature, ValueError):
+    except InvalidSignature, ValueError:
         return False
     return True

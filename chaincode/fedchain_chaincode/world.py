@@ -2,11 +2,10 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from fedchain_chaincode.records import FORMAT_VERSION, Record
 
-R = TypeVar("R", bound=Record)
 Key = str | int
 
 
@@ -50,30 +49,30 @@ class World:
     state: State
     caller: Caller
 
-    def find(self, kind: type[R], *key: Key) -> R | None:
+    def find[R: Record](self, kind: type[R], *key: Key) -> R | None:
         return self.find_all(kind, [key])[0]
 
-    def find_all(self, kind: type[R], keys: Iterable[tuple[Key, ...]]) -> list[R | None]:
+    def find_all[R: Record](self, kind: type[R], keys: Iterable[tuple[Key, ...]]) -> list[R | None]:
         """In one round trip to the peer."""
         values = self.state.get([_key(kind, key) for key in keys])
         return [None if value is None else kind.model_validate_json(value) for value in values]
 
-    def get(self, kind: type[R], *key: Key) -> R:
+    def get[R: Record](self, kind: type[R], *key: Key) -> R:
         record = self.find(kind, *key)
         if record is None:
             raise Refused(f"there is no {kind.__name__.lower()} {'/'.join(map(str, key))}")
         return record
 
-    def put(self, record: R, *key: Key) -> R:
+    def put[R: Record](self, record: R, *key: Key) -> R:
         self.state.put(_key(type(record), key), record.canonical())
         return record
 
-    def scan(self, kind: type[R], *key: Key, start: str = "") -> Iterator[tuple[str, R]]:
+    def scan[R: Record](self, kind: type[R], *key: Key, start: str = "") -> Iterator[tuple[str, R]]:
         """The records under a key, from `start` on, each with the rest of its own key."""
         prefix = _key(kind, key)
         # "0" is the character after the separator.
         for found, value in self.state.scan(f"{prefix}/{start}", f"{prefix}0"):
             yield found[len(prefix) + 1 :], kind.model_validate_json(value)
 
-    def under(self, kind: type[R], *key: Key) -> list[R]:
+    def under[R: Record](self, kind: type[R], *key: Key) -> list[R]:
         return [record for _, record in self.scan(kind, *key)]

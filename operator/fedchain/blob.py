@@ -26,14 +26,14 @@ class Blob:
             weakref.finalize(self, content.close)
 
     @staticmethod
-    def of(chunks: Iterable[bytes]) -> "Blob":
+    def of(chunks: Iterable[bytes]) -> Blob:
         spool = Spool()
         for chunk in chunks:
             spool.write(chunk)
         return spool.finish()
 
     @staticmethod
-    def open(path: Path) -> "Blob":
+    def open(path: Path) -> Blob:
         return Blob(path.open("rb"))
 
     def part(self, start: int, size: int) -> bytes:

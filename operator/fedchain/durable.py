@@ -6,15 +6,12 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import TypeVar
 
 from filelock import FileLock
 from pydantic import BaseModel, ValidationError
 
 from fedchain.blob import Blob
 from fedchain.errors import FedChainError, require_version
-
-Stored = TypeVar("Stored", bound=BaseModel)
 
 
 def write_file(path: Path, content: bytes | memoryview | Blob, mode: int = 0o666) -> None:
@@ -35,7 +32,7 @@ def write_file(path: Path, content: bytes | memoryview | Blob, mode: int = 0o666
         os.close(folder)
 
 
-def read_model(kind: type[Stored], path: Path) -> Stored:
+def read_model[Stored: BaseModel](kind: type[Stored], path: Path) -> Stored:
     try:
         return kind.model_validate_json(path.read_bytes())
     except ValidationError:

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import safetensors.numpy
 from numpy.typing import NDArray
@@ -13,7 +13,6 @@ from safetensors import SafetensorError
 from fedchain.errors import FedChainError, require_version
 
 Array = NDArray[Any]
-Description = TypeVar("Description", bound=BaseModel)
 
 FORMAT_VERSION = 2
 # One entry only: safetensors writes several in any order, and the same content must give the same CID.
@@ -41,7 +40,9 @@ def pack(arrays: Mapping[str, Array], description: BaseModel) -> bytes:
     return safetensors.numpy.save(contiguous, {_ENTRY: json.dumps(entry)})
 
 
-def unpack(content: bytes, kind: type[Description], what: str) -> tuple[dict[str, Array], Description]:
+def unpack[Description: BaseModel](
+    content: bytes, kind: type[Description], what: str
+) -> tuple[dict[str, Array], Description]:
     try:
         arrays = safetensors.numpy.load(content)
         header = json.loads(content[8 : 8 + int.from_bytes(content[:8], "little")])
@@ -55,5 +56,5 @@ def unpack(content: bytes, kind: type[Description], what: str) -> tuple[dict[str
         if (version, entry.get("sha256")) != (_version_of(description), checksum):
             raise ValueError
         return arrays, description
-    except (SafetensorError, KeyError, TypeError, ValueError):
+    except SafetensorError, KeyError, TypeError, ValueError:
         raise FedChainError(f"{what} is damaged, or is not FedChain's") from None

@@ -24,7 +24,7 @@ PROGRAMS = (
     *api_server.PROGRAMS,
     *("kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy", "kubectl", "helm", "coredns"),
     *("containerd", "runc", "catatonit", str(node.CNI_PLUGINS / "bridge"), "ip", "iptables", "conntrack"),
-    *("buildah", "docker-registry", "mmdebstrap", "unshare", "nsenter", "setpriv"),
+    *("buildah", "docker-registry", "mmdebstrap", "micromamba", "unshare", "nsenter", "setpriv"),
 )
 NAMESPACES = ("--mount", "--net", "--uts", "--ipc")
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
@@ -55,8 +55,7 @@ def _run(command: list[str]) -> int:
     os.environ["PATH"] = os.pathsep.join([str(Path(sys.executable).parent), *os.get_exec_path()])
     require(PROGRAMS)
     with ThreadPoolExecutor() as pool:
-        jobs = pool.submit(cache.base_filesystem), pool.submit(cache.wheelhouse)
-        base_filesystem, wheelhouse = (job.result() for job in jobs)
+        current, earlier = (job.result() for job in [pool.submit(cache.current), pool.submit(cache.of_0_1)])
 
     # Not /tmp, which is often in memory: the images take gigabytes.
     with (
@@ -64,19 +63,23 @@ def _run(command: list[str]) -> int:
         cgroups.created(Path(folder).name),
     ):
         state = Path(folder)
-        settings = registry.environment(state, base_filesystem) | {
+        settings = registry.environment(state) | {
             "PATH": search_path(),
             "KUBECONFIG": str(state / "kubeconfig"),
             "KUBECACHEDIR": str(state / "kubectl-cache"),
-            "WHEELHOUSE": str(wheelhouse),
+            "BASE_IMAGE": registry.base_image(current.base_filesystem),
+            "WHEELHOUSE": str(current.wheelhouse),
+            "BASE_IMAGE_0_1": registry.base_image(earlier.base_filesystem),
+            "WHEELHOUSE_0_1": str(earlier.wheelhouse),
             "CLUSTER_STATE": str(state),
         }
+        bases = f"{current.base_filesystem}{os.pathsep}{earlier.base_filesystem}"
         inherited = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
         process = subprocess.Popen(
             [
                 *("setpriv", "--pdeathsig=KILL"),  # The cluster dies with this process, however that ends.
                 *("unshare", *NAMESPACES, "--pid", "--mount-proc", "--kill-child"),
-                *(sys.executable, "-m", "tests.cluster.inside", state, base_filesystem, *command),
+                *(sys.executable, "-m", "tests.cluster.inside", state, bases, *command),
             ],
             env=inherited | settings,
         )

@@ -8,15 +8,22 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib import metadata
+from dataclasses import dataclass
 from pathlib import Path
 
-from tests.cluster.programs import REPOSITORY, ClusterError, run
+from tests.cluster.programs import REPOSITORY, run
 from tests.cluster.releases import check_out_0_1
 
-PYTHON = (3, 11)
 DEBIAN_RELEASE = "bookworm"
-DEBIAN_PACKAGES = "ca-certificates,netbase,python-is-python3,python3,python3-pip,python3-venv,tzdata"
+DEBIAN_PACKAGES = "ca-certificates,netbase,tzdata"
+
+
+@dataclass(frozen=True)
+class Materials:
+    """What one release's images are built from."""
+
+    base_filesystem: Path
+    wheelhouse: Path
 
 
 def folder() -> Path:
@@ -33,37 +40,49 @@ def locked(name: str) -> Iterator[None]:
         yield
 
 
-def base_filesystem() -> Path:
-    """A tar file of Debian with Python, to stand in for python:3.11-slim."""
+def current() -> Materials:
+    return _materials(REPOSITORY, (REPOSITORY / ".python-version").read_text().strip())
+
+
+def of_0_1() -> Materials:
+    """With the Python and the torch that it was released with."""
+    with tempfile.TemporaryDirectory() as source:
+        return _materials(check_out_0_1(Path(source)), "3.11", "torch==2.13.*")
+
+
+def _materials(source: Path, python: str, *pins: str) -> Materials:
+    return Materials(_base_filesystem(python), _wheelhouse(python, (*_requirements(source), *pins)))
+
+
+def _install_python(version: str, prefix: Path, *options: str) -> None:
+    channel = ["--override-channels", "--channel=conda-forge"]
+    run("micromamba", "create", "--quiet", "--yes", *channel, "--prefix", prefix, *options, f"python={version}", "pip")
+
+
+def _base_filesystem(python: str) -> Path:
+    """A tar file of Debian with Python in /usr/local, to stand in for the official slim image."""
 
     def make(target: Path) -> None:
         # In a mount namespace, an interrupted bootstrap leaves nothing mounted.
         # mount would also keep its notes in the host's /run.
         isolated = ["unshare", "--mount", "env", f"LIBMOUNT_UTAB={target / 'utab'}"]
-        options = ["--variant=apt", f"--include={DEBIAN_PACKAGES}"]
+        _install_python(python, prefix := target / "python", "--relocate-prefix=/usr/local")
+        options = ["--variant=apt", f"--include={DEBIAN_PACKAGES}", f"--customize-hook=sync-in {prefix} /usr/local"]
         run(*isolated, "mmdebstrap", *options, DEBIAN_RELEASE, target / "root.tar")
+        shutil.rmtree(prefix)
 
-    return _cached("base", f"{DEBIAN_RELEASE} {DEBIAN_PACKAGES}", make) / "root.tar"
+    return _cached(f"base-{python}", f"{DEBIAN_RELEASE} {DEBIAN_PACKAGES}", make) / "root.tar"
 
 
-def wheelhouse() -> Path:
-    """A wheel of everything that this release's images and release 0.1's install, made again when that changes."""
-    if sys.version_info[:2] != PYTHON:
-        raise ClusterError("the images run Python {}.{}, so their wheels must be fetched by it too".format(*PYTHON))
-    try:
-        # Left to itself, pip takes a CUDA build of several gigabytes.
-        torch = f"torch=={metadata.version('torch')}"
-    except metadata.PackageNotFoundError:
-        raise ClusterError("torch is not installed here; run this from the project's virtual environment") from None
-    with tempfile.TemporaryDirectory() as earlier:
-        releases = sorted({_requirements(REPOSITORY), _requirements(check_out_0_1(Path(earlier)))})
+def _wheelhouse(python: str, requirements: tuple[str, ...]) -> Path:
+    """A wheel of everything that the images install, made again when that changes."""
 
     def make(target: Path) -> None:
-        # One release at a time, as their pins may conflict.
-        for requirements in releases:
-            run(sys.executable, "-m", "pip", "wheel", "--quiet", f"--wheel-dir={target}", *requirements, torch)
+        with tempfile.TemporaryDirectory() as scratch:
+            _install_python(python, prefix := Path(scratch, "python"))
+            run(prefix / "bin/python", "-m", "pip", "wheel", "--quiet", f"--wheel-dir={target}", *requirements)
 
-    return _cached("wheelhouse", repr([releases, torch]), make)
+    return _cached(f"wheelhouse-{python}", repr(requirements), make)
 
 
 def _requirements(source: Path) -> tuple[str, ...]:

@@ -18,13 +18,13 @@ NOT_RUNNABLE = 127
 INTERRUPTED = 128 + signal.SIGINT
 
 
-def main(state: Path, base_filesystem: Path, command: list[str]) -> int:
+def main(state: Path, base_filesystems: list[Path], command: list[str]) -> int:
     if os.getpid() != 1:
         sys.exit("This rewrites /etc and the network of wherever it runs. Use `python -m tests.cluster`.")
     components = Components(state)
     started = time.monotonic()
     try:
-        _start(components, base_filesystem)
+        _start(components, base_filesystems)
     except KeyboardInterrupt:
         return INTERRUPTED
     except (ClusterError, OSError) as error:
@@ -44,13 +44,13 @@ def main(state: Path, base_filesystem: Path, command: list[str]) -> int:
     return status
 
 
-def _start(components: Components, base_filesystem: Path) -> None:
+def _start(components: Components, base_filesystems: list[Path]) -> None:
     cgroups.enter(components.folder.name)
     mounts.isolate(components.folder)
     socket.sethostname(network.NODE_NAME)
     network.configure()
     node.start_runtime(components)
-    registry.start(components, base_filesystem)
+    registry.start(components, base_filesystems)
     api = ApiServer(components, network.NODE_ADDRESS)
     api.start()
     node.start(components, api)
@@ -68,4 +68,4 @@ def _reap_until(pid: int) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main(Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3:]))
+    sys.exit(main(Path(sys.argv[1]), list(map(Path, sys.argv[2].split(os.pathsep))), sys.argv[3:]))

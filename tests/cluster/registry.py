@@ -13,10 +13,9 @@ PAUSE_IMAGE = f"{REGISTRY}/pause:latest"
 PROJECT_IMAGES = ("fedchain-operator", "fedchain-trainer")
 
 
-def environment(state: Path, base_filesystem: Path) -> dict[str, str]:
+def environment(state: Path) -> dict[str, str]:
     return {
         "REGISTRY": REGISTRY,
-        "BASE_IMAGE": _base_image(base_filesystem),
         "CONTAINER_TOOL": "buildah",
         "BUILDAH_ISOLATION": "chroot",  # Build steps need no network or cgroup of their own here.
         "CONTAINERS_STORAGE_CONF": str(state / "storage.conf"),
@@ -24,12 +23,13 @@ def environment(state: Path, base_filesystem: Path) -> dict[str, str]:
     }
 
 
-def start(components: Components, base_filesystem: Path) -> None:
+def start(components: Components, base_filesystems: list[Path]) -> None:
     """Needs `environment` in effect."""
     _start_registry(components)
     _configure_buildah(components)
     with cache.locked("buildah"):
-        _import(_base_image(base_filesystem), base_filesystem, "/", "--env=PATH=/usr/local/bin:/usr/bin:/usr/sbin")
+        for each in base_filesystems:
+            _import(base_image(each), each, "/", "--env=PATH=/usr/local/bin:/usr/bin:/usr/sbin")
         _import(PAUSE_IMAGE, Path(shutil.which("catatonit")), "/pause", '--entrypoint=["/pause", "-P"]')
         components.wait_until("the registry", lambda: accepts_connections(REGISTRY_PORT))
         run("buildah", "push", PAUSE_IMAGE)
@@ -60,7 +60,7 @@ def _configure_buildah(components: Components) -> None:
     mounts.bind(cache.folder() / "digests", Path("/var/lib/containers/cache"))
 
 
-def _base_image(base_filesystem: Path) -> str:
+def base_image(base_filesystem: Path) -> str:
     return f"localhost/python:{base_filesystem.parent.name}"
 
 

@@ -33,7 +33,7 @@ def eventually(probe, seconds=120):
     while True:
         try:
             return probe()
-        except (AssertionError, KeyError):
+        except AssertionError, KeyError:
             if time.monotonic() > deadline:
                 raise
             time.sleep(0.5)

@@ -1,6 +1,7 @@
 """An upgrade from 0.1, renewal, and backups that come back in another namespace."""
 
 import json
+import os
 import shlex
 import sys
 import time
@@ -38,7 +39,8 @@ def plugin_0_1(release, tmp_path):
     """Puts release 0.1 in this one's place, and yields a way to run its kubectl plugin."""
     release.require("peer", "orderer", "ipfs")
     source, tag = check_out_0_1(tmp_path / "0.1"), f"{release.tag}-0.1"
-    run("make", "-C", source, "images", f"REGISTRY={release.registry}", f"TAG={tag}")
+    materials = [f"{name}={os.environ.get(f'{name}_0_1', '')}" for name in ("BASE_IMAGE", "WHEELHOUSE")]
+    run("make", "-C", source, "images", f"REGISTRY={release.registry}", f"TAG={tag}", *materials)
     # This shows whether an upgrade replaces the definitions, however little they have changed.
     definition = source / "charts/fedchain/definitions/trainingtasks.yaml"
     definition.write_text(definition.read_text().replace("Accuracy", "Older", 1))

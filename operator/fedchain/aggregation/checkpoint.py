@@ -103,7 +103,7 @@ class Checkpoint:
         return whole
 
     @staticmethod
-    def packed(pieces: Iterable["Checkpoint"], stamp: Stamp) -> Blob:
+    def packed(pieces: Iterable[Checkpoint], stamp: Stamp) -> Blob:
         """A frame with the card and the scales, and one for each piece, so that nobody need hold all of it."""
 
         def frames() -> Iterator[bytes]:
@@ -129,7 +129,7 @@ class Checkpoint:
                 if any(each.shape != (min(PIECE, size - start),) for each in arrays.values()):
                     raise ValueError
                 yield cls(header.card, arrays.pop("weights"), arrays, first.get("scales"))
-        except (SafetensorError, KeyError, ValueError):
+        except SafetensorError, KeyError, ValueError:
             raise FedChainError("the checkpoint is damaged, or is not FedChain's") from None
 
     @classmethod

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Mapping
 from itertools import chain, islice
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 
-from fedchain.aggregation.carriers.base import Carrier, Part
+from fedchain.aggregation.carriers.base import Carrier
 from fedchain.aggregation.encoding import BadUpdate
 from fedchain.aggregation.strategies.base import Strategy, Updates
 from fedchain.blob import Blob, framed
@@ -15,7 +15,7 @@ from fedchain.tensors import Array
 _SMALL_SUM = 16 << 20
 
 
-class Sum(Generic[Part]):
+class Sum[Part]:
     """Exact, so neither order nor zones can change a total."""
 
     def __init__(self, carrier: Carrier[Part]) -> None:
@@ -49,7 +49,7 @@ class Sum(Generic[Part]):
         return self.encoded()
 
 
-class SpooledSum(Sum[Part]):
+class SpooledSum[Part](Sum[Part]):
     """Slower, for ciphertexts that would take many times the model's memory."""
 
     _total: Blob | None = None
@@ -71,7 +71,7 @@ class SpooledSum(Sum[Part]):
         return self._total or super().encoded()
 
 
-class LoneSum(Sum[Part]):
+class LoneSum[Part](Sum[Part]):
     """A round's only zone has made the total already."""
 
     def add(self, content: Blob, examples: Mapping[str, int]) -> None:

@@ -209,7 +209,7 @@ class Decline:
     noise: int = 0
     """The most that any of them was measured to have."""
 
-    def after(self, effect: Effect) -> "Decline":
+    def after(self, effect: Effect) -> Decline:
         harm = self.harm - merit(effect)
         return Decline(harm, self.rounds + 1, max(self.noise, _noise_of(effect))) if harm > 0 else Decline()
 
@@ -227,7 +227,7 @@ class Progress:
     is_stalled: bool = False
     """Whether a total has done harm, noise aside, while all of them together had gained no more than noise can."""
 
-    def after(self, effect: Effect) -> "Progress":
+    def after(self, effect: Effect) -> Progress:
         gain, rounds, noise = self.gain + merit(effect), self.rounds + 1, _noise_of(effect)
         # Near the optimum honest totals gain nothing either, but there the examples' changes cancel in the mean.
         is_steep = (effect.loss.noise or 0) > _STANDARD_ERRORS * effect.loss.standard_error

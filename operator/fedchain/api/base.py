@@ -49,7 +49,7 @@ def _field_notes(model: type) -> Iterator[tuple[str, str]]:
                 yield to_camel(name), note
 
 
-def _annotate(schema: dict[str, Any], model: type["Model"]) -> None:
+def _annotate(schema: dict[str, Any], model: type[Model]) -> None:
     # A generic model's concrete forms have no source of their own.
     for ancestor in (each for each in reversed(model.__mro__) if issubclass(each, Model) and "[" not in each.__name__):
         for name, note in _field_notes(ancestor):

@@ -77,17 +77,17 @@ class Reading(_Spelling):
         listed = {name: [codes] if isinstance(codes, str) else codes for name, codes in (self.missing or {}).items()}
         return [(name, code) for name, codes in listed.items() for code in codes]
 
-    def _with_codes(self, more: Iterable[tuple[str, str]]) -> "Reading":
+    def _with_codes(self, more: Iterable[tuple[str, str]]) -> Reading:
         codes: dict[str, list[str]] = {}
         for name, code in dict.fromkeys([*self.missing_codes(), *more]):
             codes.setdefault(name, []).append(code)
         return self.model_copy(update={"missing": codes or None})
 
-    def with_codes_common_to(self, others: Sequence["Reading"]) -> "Reading":
+    def with_codes_common_to(self, others: Sequence[Reading]) -> Reading:
         counts = Counter(code for each in others for code in dict.fromkeys(each.missing_codes()))
         return self._with_codes(code for code, count in counts.items() if count == len(others))
 
-    def overridden(self, other: "Reading") -> "Reading":
+    def overridden(self, other: Reading) -> Reading:
         """Its missing codes and categories are added, so that naming one more never loses the rest."""
         categories = [*(self.categories or ()), *(other.categories or ())] or None
         changes = other.plain() | {"missing": self.missing, "categories": categories}

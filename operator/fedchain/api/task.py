@@ -62,7 +62,7 @@ class ModelSpec(Model):
     def side(self) -> int:
         return self.image_size or (64 if self.name in BUILT_IN_MODELS else 224)
 
-    def is_like(self, other: "ModelSpec") -> bool:
+    def is_like(self, other: ModelSpec) -> bool:
         """Whether the weights of one fit the other."""
         ours, theirs = ((each.name, each.train or "Head", each.blocks or 1, each.side) for each in (self, other))
         return ours == theirs
@@ -164,7 +164,7 @@ class Encryption(Model):
     def is_on(self) -> bool:
         return self.scheme != "None"
 
-    def reveals_no_more_than(self, earlier: "Encryption") -> bool:
+    def reveals_no_more_than(self, earlier: Encryption) -> bool:
         return self.is_on and self.publisher_key in (None, earlier.publisher_key)
 
     @property
@@ -322,7 +322,7 @@ class TaskSpec(Model):
         share = self.picks(present, self.needed_in_a_round(selected)) / present
         return min(self.rounds, math.ceil(1.25 * share * self.rounds) + 1)
 
-    def fixed(self) -> "TaskSpec":
+    def fixed(self) -> TaskSpec:
         """The part that is settled when the task starts."""
         return self.model_copy(update={"suspend": False})
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, TypeVar
+from typing import Any
 
 from cel_expr_python import cel
 from pydantic import ValidationError
@@ -12,8 +12,6 @@ from fedchain.api.base import API_VERSION, Model
 from fedchain.api.resource import Resource
 from fedchain.api.resources import KINDS
 from fedchain.errors import FedChainError, listing
-
-M = TypeVar("M", bound=Model)
 
 
 def validate(document: Any) -> Resource:
@@ -34,7 +32,7 @@ def validate(document: Any) -> Resource:
         ) from None
 
 
-def checked(model: type[M], fields: dict[str, Any]) -> M:
+def checked[M: Model](model: type[M], fields: dict[str, Any]) -> M:
     try:
         value = model.model_validate(fields, strict=True, by_name=False)
     except ValidationError as error:

@@ -33,7 +33,7 @@ class Sealed(Record):
     history: Digest
 
     @classmethod
-    def of(cls, history: History) -> "Sealed":
+    def of(cls, history: History) -> Sealed:
         return cls(history=hashlib.sha256(history.canonical()).hexdigest())
 
 

@@ -2,15 +2,13 @@
 
 import json
 from collections.abc import Callable
-from typing import Any, Literal, Self, TypeVar
+from typing import Any, Literal, Self
 
 from fedchain.api.task import TaskSpec
 from fedchain.errors import FedChainError
 from fedchain.ledger.base import Ledger
 from fedchain_chaincode import queries
 from fedchain_chaincode.records import Member, Record, Round, Settlement, SignedHandover, Standing, Submission, Task
-
-T = TypeVar("T")
 
 
 class History(Record):
@@ -54,10 +52,10 @@ def spec_of(task: Task) -> TaskSpec:
     return _read_terms(task, lambda: TaskSpec.model_validate(spec_fields_of(task)))
 
 
-def _read_terms(task: Task, read: Callable[[], T]) -> T:
+def _read_terms[T](task: Task, read: Callable[[], T]) -> T:
     try:
         return read()
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         raise FedChainError(
             f"the ledger's terms of the task {task.name} are damaged, or from a later FedChain"
         ) from None

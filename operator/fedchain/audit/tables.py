@@ -2,7 +2,7 @@
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import Field
 
@@ -12,8 +12,6 @@ from fedchain.learning.scores import accuracy_of
 from fedchain.ledger.base import Ledger
 from fedchain_chaincode import queries as q
 from fedchain_chaincode.records import FULL_TRUST, MILLION, Identifier, Page, Phase, Positive, Score, Tally
-
-Item = TypeVar("Item")
 
 
 class Paging(Model):
@@ -107,7 +105,7 @@ def _accuracy(score: Score | None) -> float | None:
     return None if accuracy is None else round(accuracy, 4)
 
 
-def _rows(page: Page[Item], row: Callable[[Item], Model | None]) -> Page[Any]:
+def _rows[Item](page: Page[Item], row: Callable[[Item], Model | None]) -> Page[Any]:
     return Page(items=list(filter(None, map(row, page.items))), next=page.next)
 
 

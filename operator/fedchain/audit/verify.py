@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
@@ -26,7 +25,6 @@ from fedchain_chaincode.records import Settlement, Submission
 from fedchain_chaincode.signatures import is_signed_by
 from fedchain_chaincode.world import Refused, require
 
-M = TypeVar("M", bound=BaseModel)
 _UNFINISHED = "; only a task that has ended has an audit bundle"
 _HINTS = {
     bundle.HISTORY_FILE: _UNFINISHED,
@@ -55,7 +53,7 @@ class Audit:
             raise FedChainError(f"{path} is missing{_HINTS.get(name, '')}")
         return path.read_bytes()
 
-    def _parse(self, kind: type[M], name: str) -> M:
+    def _parse[M: BaseModel](self, kind: type[M], name: str) -> M:
         try:
             return kind.model_validate_json(self.read(name))
         except ValidationError as error:
@@ -85,7 +83,7 @@ class Audit:
         """Whether the seal's check holds, without the others."""
         try:
             return bool(self._seal())
-        except (Refused, FedChainError, ValueError):
+        except Refused, FedChainError, ValueError:
             return False
 
     def _seal(self) -> str:

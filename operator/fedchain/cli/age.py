@@ -57,7 +57,7 @@ class Recipients:
     keys: Sequence[object]
 
     @classmethod
-    def parse(cls, texts: Iterable[str]) -> "Recipients":
+    def parse(cls, texts: Iterable[str]) -> Recipients:
         try:
             return cls(
                 [(pyrage.ssh if each.startswith("ssh-") else pyrage.x25519).Recipient.from_str(each) for each in texts]
@@ -75,7 +75,7 @@ class Identities:
     keys: Sequence[Any]
 
     @classmethod
-    def read(cls, files: Iterable[Path]) -> "Identities":
+    def read(cls, files: Iterable[Path]) -> Identities:
         return cls([key for file in files for key in _identities_in(file)])
 
     def decrypt(self, file: Path, write: Write) -> None:
@@ -100,7 +100,7 @@ def _identities_in(file: Path) -> list[Any]:
         lines = filter(None, map(str.strip, content.decode().splitlines()))
         if found := [pyrage.x25519.Identity.from_str(each) for each in lines if not each.startswith("#")]:
             return found
-    except (pyrage.IdentityError, UnicodeDecodeError):
+    except pyrage.IdentityError, UnicodeDecodeError:
         pass
     raise FedChainError(f"{file} is neither an age identity nor an SSH private key with no passphrase")
 

@@ -30,7 +30,7 @@ def verify(folder: Path, ca: Path | None) -> None:
     print_checks(audit.history.task.name, audit.checks())
 
 
-def print_checks(task: str, checks: "list[Check]") -> None:
+def print_checks(task: str, checks: list[Check]) -> None:
     for check in checks:
         click.echo(f"{'ok' if check.holds else 'FAILED':<7}{check.name:<10}{check.words}")
     if failed := [check.name for check in checks if not check.holds]:

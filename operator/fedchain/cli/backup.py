@@ -45,7 +45,7 @@ def backup(
         click.echo(f"Only {identity} opens it. Copy that key to a safe place, and keep it apart from the backup.")
 
 
-def open_backup(folder: Path, identities: tuple[Path, ...], state: Path, unencrypted: bool) -> "BackupReader":
+def open_backup(folder: Path, identities: tuple[Path, ...], state: Path, unencrypted: bool) -> BackupReader:
     from fedchain.cli import age
     from fedchain.cli.backup_folder import BackupReader, is_encrypted
 

@@ -49,7 +49,7 @@ def _encryption(hospitals: int, scheme: str | None, publisher_key: str | None) -
     return encryption | ({"publisherKey": publisher_key} if publisher_key else {})
 
 
-def _read(source: "Source", classes: list[str], columns: list[str]) -> tuple["Source", "Examples", dict[str, "Array"]]:
+def _read(source: Source, classes: list[str], columns: list[str]) -> tuple[Source, Examples, dict[str, Array]]:
     """With the cells of the columns that steer the split. Those are no inputs."""
     from fedchain.cli.output import print_left_out, print_notes, print_skipped
     from fedchain.data import formats
@@ -68,7 +68,7 @@ def _read(source: "Source", classes: list[str], columns: list[str]) -> tuple["So
     return source, examples.with_classes(classes) if classes else examples, cells
 
 
-def _notes(examples: "Examples", dealt: "Deal", by: str | None, is_published: bool) -> Iterator[str]:
+def _notes(examples: Examples, dealt: Deal, by: str | None, is_published: bool) -> Iterator[str]:
     import numpy as np
 
     training = np.concatenate(dealt.hospitals)
@@ -135,7 +135,7 @@ def _sizes(_: click.Context, __: click.Parameter, text: str | None) -> list[floa
     "--embedded", is_flag=True, help="On a cluster too, use the embedded ledger and store, not Fabric and IPFS."
 )
 def split(
-    source: "Source",
+    source: Source,
     classes: list[str],
     out: Path,
     hospitals: int | None,
@@ -146,7 +146,7 @@ def split(
     zones: int,
     test: float | _Published,
     validation: float | _Published,
-    hold_out: "HoldOut",
+    hold_out: HoldOut,
     seed: int,
     name: str | None,
     model: str | None,

@@ -47,8 +47,8 @@ def send(kubectl: Kubectl, consortium: str, **errand: Any) -> dict[str, bytes]:
 
 
 def issue(
-    kubectl: Kubectl, consortium: str, role: "Role", name: str, seconds: float, membership: str = ""
-) -> "Credentials":
+    kubectl: Kubectl, consortium: str, role: Role, name: str, seconds: float, membership: str = ""
+) -> Credentials:
     """The key is made here, so the API server never sees it."""
     from fedchain.identity.credentials import Credentials, load_key, new_key
     from fedchain_chaincode.signatures import public_key_text

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 _HEADER = ["column", "type", "missing", "min", "q1", "median", "q3", "max", "values"]
 
 
-def _advice(whole: "Examples", kept: "Examples", source: "Source") -> Iterator[str]:
+def _advice(whole: Examples, kept: Examples, source: Source) -> Iterator[str]:
     """What is found here from the values, which a hospital does not act on by itself."""
     if names := [name for name in kept.schema.left_out if name not in whole.schema.left_out]:
         reasons = (
@@ -32,7 +32,7 @@ def _advice(whole: "Examples", kept: "Examples", source: "Source") -> Iterator[s
         yield "some patients have several rows: set patient to the column that names them"
 
 
-def _row(name: str, profile: "ColumnProfile", words: list[str]) -> dict[str, Any]:
+def _row(name: str, profile: ColumnProfile, words: list[str]) -> dict[str, Any]:
     from fedchain.data.cells import EPOCH
 
     figures = [profile.min, *(profile.quartiles or (None, None, None)), profile.max]
@@ -59,7 +59,7 @@ def _row(name: str, profile: "ColumnProfile", words: list[str]) -> dict[str, Any
     help="An evaluation set, read in the same way, to look in for these rows and patients. May be repeated.",
 )
 @click.option("--json", "as_json", is_flag=True, help="Print JSON, which lists all that is skipped.")
-def inspect(source: "Source", classes: list[str], against: tuple[str, ...], as_json: bool) -> None:
+def inspect(source: Source, classes: list[str], against: tuple[str, ...], as_json: bool) -> None:
     """Read a dataset as a hospital would, and say what it holds and what is skipped. Nothing leaves this machine."""
     import numpy as np
 

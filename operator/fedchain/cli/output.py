@@ -61,10 +61,10 @@ def print_rows(header: Sequence[str], rows: list[dict[str, Any]], form: str) -> 
     else:
         lines = [[name.upper() for name in header], *([shown(row[name]) for name in header] for row in rows)]
         widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-        click.echo("\n".join("   ".join(map(str.ljust, line, widths)).rstrip() for line in lines))
+        click.echo("\n".join("   ".join(map(str.ljust, line, widths, strict=True)).rstrip() for line in lines))
 
 
-def print_models(kind: "type[BaseModel]", rows: "Sequence[BaseModel]", form: str, below: str) -> None:
+def print_models(kind: type[BaseModel], rows: Sequence[BaseModel], form: str, below: str) -> None:
     """In a table, the field `below` is too long for a column, and follows it under each row's first cell."""
     header, plain = [str(field.alias) for field in kind.model_fields.values()], [each.model_dump() for each in rows]
     print_rows([name for name in header if name != below or form != "table"], plain, form)

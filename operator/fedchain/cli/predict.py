@@ -19,7 +19,7 @@ _MODEL = click.argument("folder", metavar="DIR", type=click.Path(exists=True, pa
 _CHECKED_EXAMPLES = 256
 
 
-def load_model(folder: Path) -> tuple["Card", "Network"]:
+def load_model(folder: Path) -> tuple[Card, Network]:
     from fedchain.aggregation.checkpoint import Checkpoint
     from fedchain.audit.bundle import FROZEN_FILE, HISTORY_FILE, MODEL_FILE
     from fedchain.blob import Blob
@@ -88,7 +88,7 @@ def predict(folder: Path, path: Path, keep: tuple[str, ...], accept: tuple[str, 
     print_csv(header, (row for span in spans(len(examples), 1 << 16) for row in zip(*columns(span), strict=True)))
 
 
-def _flags(card: "Card", examples: "Examples", accept: tuple[str, ...]) -> "Array":
+def _flags(card: Card, examples: Examples, accept: tuple[str, ...]) -> Array:
     from fedchain.cli.output import print_notes
     from fedchain.data.ranges import flags_of
 

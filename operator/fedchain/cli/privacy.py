@@ -83,7 +83,7 @@ def release(task: str, hospital: str, state: Path) -> None:
     click.echo(f"Released what {task} had reserved.")
 
 
-def _trial(manifest: tuple[Path, ...], task_name: str | None) -> "Trial":
+def _trial(manifest: tuple[Path, ...], task_name: str | None) -> Trial:
     from fedchain.api.manifests import load
     from fedchain.local.trial import Trial
 

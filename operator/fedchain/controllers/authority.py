@@ -23,7 +23,7 @@ def sound_fingerprint(root: Credentials) -> str | None:
     """None unless this is a self-signed certificate with its own key."""
     try:
         is_own_key = load_key(root.key).public_key() == x509.load_pem_x509_certificate(root.certificate).public_key()
-    except (ValueError, TypeError, UnsupportedAlgorithm):
+    except ValueError, TypeError, UnsupportedAlgorithm:
         return None
     is_root = root.authority == root.certificate and has_issued(root.certificate, root.certificate)
     return fingerprint(root.certificate) if is_own_key and is_root else None

@@ -58,11 +58,11 @@ def default_dataset_claim(hospital: str) -> str:
     return f"data-{hospital}"
 
 
-def dataset_claim(hospital: str, source: "Place") -> str:
+def dataset_claim(hospital: str, source: Place) -> str:
     return source.claim_name or default_dataset_claim(hospital)
 
 
-def evaluation_claim(consortium: str, source: "Place") -> str:
+def evaluation_claim(consortium: str, source: Place) -> str:
     return source.claim_name or f"evaluation-{consortium}"
 
 
@@ -70,6 +70,6 @@ def data_mount(claim: str) -> Path:
     return _DATA / claim
 
 
-def data_path(claim: str, source: "Place") -> Path:
+def data_path(claim: str, source: Place) -> Path:
     """The claim is the root, so neither `/` nor `..` leads out of it."""
     return data_mount(claim) / posixpath.normpath(f"/{source.path}").lstrip("/")

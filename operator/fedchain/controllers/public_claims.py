@@ -50,7 +50,7 @@ class _Location:
     folder: PurePosixPath = _ROOT
     nodes: frozenset[str] = frozenset()
 
-    def overlaps(self, other: "_Location") -> bool:
+    def overlaps(self, other: _Location) -> bool:
         return (
             self.device == other.device
             and (self.folder.is_relative_to(other.folder) or other.folder.is_relative_to(self.folder))

@@ -50,7 +50,7 @@ class Block:
     table: Any
 
     @classmethod
-    def of(cls, lines: Sequence[int] | Array, columns: Iterable[Cells]) -> "Block":
+    def of(cls, lines: Sequence[int] | Array, columns: Iterable[Cells]) -> Block:
         arrays = list(columns)
         return cls(np.asarray(lines, np.int64), pa.table(arrays, names=list(map(str, range(len(arrays))))))
 
@@ -61,7 +61,7 @@ class Block:
         column = self.table.column(place)
         return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
 
-    def only(self, wanted: Array) -> "Block":
+    def only(self, wanted: Array) -> Block:
         return self if wanted.all() else Block(self.lines[wanted], self.table.filter(pa.array(wanted)))
 
     def row(self, place: int) -> list[str]:

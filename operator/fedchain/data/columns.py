@@ -114,7 +114,7 @@ class Column:
         if self.markers.numbers:
             numbers = np.where(np.isin(numbers, self.markers.numbers), np.nan, numbers)
         sizes, is_gap = np.abs(numbers), np.isnan(numbers)
-        if (largest := np.fmax.reduce(sizes)) > LARGEST_NUMBER:
+        if (largest := float(np.fmax.reduce(sizes))) > LARGEST_NUMBER:
             raise self._too_large(f"line {lines[np.nanargmax(sizes)]}")
         if not again:
             self._largest_plain = max(self._largest_plain, largest)

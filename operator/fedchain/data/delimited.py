@@ -51,7 +51,7 @@ def _opened(path: Path, encoding: str | None) -> Iterator[TextIO]:
             yield io.TextIOWrapper(stream, encoding="utf-8-sig" if is_utf8 else encoding)
     except UnicodeError:
         raise DataError(f"the file is not {encoding or 'UTF-8'} text: {_ENCODINGS}") from None
-    except (EOFError, gzip.BadGzipFile, zlib.error):
+    except EOFError, gzip.BadGzipFile, zlib.error:
         raise DataError("the gzip file is truncated or damaged") from None
     except LookupError as error:
         if type(error) is not LookupError:
@@ -88,7 +88,7 @@ def _rows(lines: Iterable[str], separator: str, line: int = 1) -> Iterator[Row]:
 
 def _first_row(path: Path, encoding: str | None, separators: str, is_first: Callable[[list[str]], bool]) -> Row | None:
     with _opened(path, encoding) as text:
-        readers = list(map(_rows, itertools.tee(_lines(text), len(separators)), separators))
+        readers = list(map(_rows, itertools.tee(_lines(text), len(separators)), separators, strict=True))
         passed: dict[str, list[list[str]]] = {mark: [] for mark in separators}
         for row in filter(None, (next(each, None) for _ in range(TITLE_LINES) for each in readers)):
             if len(cells := [" ".join(cell.split()) for cell in row.cells]) > MAX_COLUMNS:

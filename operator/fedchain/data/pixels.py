@@ -30,7 +30,7 @@ def stretched(values: Array) -> Array:
     # Single precision is quicker, but has too few digits for a narrow range far from zero.
     size = max(abs(low), abs(high))
     real = np.float32 if 1e-30 < size < 1e30 and high - low > size / 2**16 else np.float64
-    shades = np.subtract(values, real(low), dtype=real)
+    shades: Array = np.subtract(values, real(low), dtype=real)
     shades /= real(high) - real(low) or 1
     return np.asarray(shades)
 
@@ -73,7 +73,7 @@ def frames(file: Path, side: int) -> Iterator[Array]:
         require_size(MAX_PIXELS + 1)
     except UnidentifiedImageError:
         raise DataError(f"a picture is truncated or damaged, or is not {FORMAT_NAMES}") from None
-    except (DataError, MemoryError):
+    except DataError, MemoryError:
         raise
     except Exception as error:
         # Each of Pillow's decoders has its own kinds of error.

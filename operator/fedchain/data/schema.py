@@ -87,15 +87,16 @@ class Layout(Model):
         }
         if self.columns and not kept["columns"]:
             raise DataError(
-                f"every input column identifies people or holds dates or free text: {listing(map(repr, self.columns))}; "
+                "every input column identifies people or holds dates or free text: "
+                f"{listing(map(repr, self.columns))}; "
                 "to use one, list it under include"
             )
         return self._changed(**kept, left_out=sorted(out.values()))
 
-    def with_classes(self, classes: list[str]) -> "Schema":
+    def with_classes(self, classes: list[str]) -> Schema:
         return Schema(**{name: getattr(self, name) for name in Layout.model_fields}, classes=classes)
 
-    def difference(self, expected: "Layout") -> str | None:
+    def difference(self, expected: Layout) -> str | None:
         if self.signature == expected.signature:
             return None
         (kind, ours, our_categories), (wanted, theirs, their_categories) = self.signature, expected.signature

@@ -39,7 +39,7 @@ def _is_netpbm(file: Path) -> bool:
     try:
         with Image.open(file, formats=["PPM"]) as image:
             return image.width * image.height <= 8 * file.stat().st_size and bool(image.load())
-    except (OSError, ValueError, Image.DecompressionBombError):
+    except OSError, ValueError, Image.DecompressionBombError:
         return False
 
 

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame
 
 
-def _frame(examples: Examples, rows: Array, decimal: str) -> "DataFrame":
+def _frame(examples: Examples, rows: Array, decimal: str) -> DataFrame:
     import pandas as pd
 
     columns: dict[str, Any] = dict(zip(examples.schema.columns, examples.inputs[rows].T, strict=True))

@@ -82,7 +82,7 @@ class Record:
     """wfdb's description of each. A record of several segments has those of its layout."""
 
     @classmethod
-    def at(cls, header: Path) -> "Record":
+    def at(cls, header: Path) -> Record:
         with _reading("header", header, parts := parts_of(header)) as path:
             described = whole = wfdb.read_header(path)
             if not isinstance(whole, wfdb.SingleSegmentHeader):

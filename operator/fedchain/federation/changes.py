@@ -4,13 +4,11 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Coroutine
 from contextlib import suppress
-from typing import Any, TypeVar
-
-T = TypeVar("T")
+from typing import Any
 
 
 class Changes:
-    def __init__(self, wider: "Changes | None" = None) -> None:
+    def __init__(self, wider: Changes | None = None) -> None:
         """Whoever waits on `wider` hears of these too."""
         self._next, self._wider = asyncio.Event(), wider
         self._due: asyncio.TimerHandle | None = None
@@ -33,7 +31,7 @@ class Changes:
             async with asyncio.timeout(seconds):
                 await self._next.wait()
 
-    async def follow(self, compute: Callable[[], T | None]) -> AsyncGenerator[T]:
+    async def follow[T](self, compute: Callable[[], T | None]) -> AsyncGenerator[T]:
         """The present value, then each different one. A slow reader skips to the newest."""
         last = None
         while True:
@@ -57,7 +55,7 @@ async def together(*work: Coroutine[Any, Any, None]) -> None:
         await asyncio.gather(*running, return_exceptions=True)
 
 
-async def newest(values: AsyncIterator[T]) -> AsyncGenerator[T]:
+async def newest[T](values: AsyncIterator[T]) -> AsyncGenerator[T]:
     """Skips whatever has been superseded while the reader was busy."""
     waiting: deque[T] = deque(maxlen=1)
     arrived = asyncio.Event()

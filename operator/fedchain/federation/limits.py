@@ -5,12 +5,9 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import TypeVar
 
 from fedchain.errors import Unreachable
 from fedchain.identity.credentials import Identity, Role
-
-T = TypeVar("T")
 
 MAX_CONNECTIONS = 10_000
 HANDSHAKE_SECONDS = 30
@@ -54,7 +51,7 @@ class Turnstile:
         self._places = asyncio.Semaphore(_PLACES)
         self._lines: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
-    async def through(self, caller: Identity, move: Callable[[], Awaitable[T]]) -> T:
+    async def through[T](self, caller: Identity, move: Callable[[], Awaitable[T]]) -> T:
         """A caller has one place at most, and a slow one goes on without it."""
         async with self._lines[caller.name], self._places:
             moving = asyncio.ensure_future(move())

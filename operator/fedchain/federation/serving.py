@@ -9,12 +9,12 @@ from functools import lru_cache, partial
 from typing import Any
 
 import grpc
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from fedchain.blob import CHUNK, Blob, Spool
 from fedchain.errors import FedChainError, Unreachable, misfit
 from fedchain.federation import limits
-from fedchain.federation.transport import ENVELOPE, PING_SECONDS, SERVICE, Method, Reply, Request, encoded
+from fedchain.federation.transport import ENVELOPE, PING_SECONDS, SERVICE, Method, encoded
 from fedchain.identity.channel import AGENT, MAX_MESSAGE, RELEASE
 from fedchain.identity.credentials import Holder, Identity
 from fedchain.metrics import BYTES
@@ -72,7 +72,7 @@ class Body:
         BYTES.labels("in").inc(size)
         return spool.finish()
 
-    def trailer(self, kind: type[Request]) -> Request:
+    def trailer[Request: BaseModel](self, kind: type[Request]) -> Request:
         return kind.model_validate_json(self._after)
 
 
@@ -154,14 +154,16 @@ class Server:
                 grpc.StatusCode.INVALID_ARGUMENT, f"the request is not a valid {method.request.__name__}"
             )
 
-    def answer(self, method: Method[Request, Reply], handler: Callable[[Identity, Request], Awaitable[Reply]]) -> None:
+    def answer[Reply: BaseModel, Request: BaseModel](
+        self, method: Method[Request, Reply], handler: Callable[[Identity, Request], Awaitable[Reply]]
+    ) -> None:
         async def handle(request: bytes, context: Any) -> bytes:
             async with self._admitted(method, context) as caller:
                 return encoded(await handler(caller, method.request.model_validate_json(request)))
 
         self._handlers[method.name] = grpc.unary_unary_rpc_method_handler(handle)
 
-    def stream(
+    def stream[Reply: BaseModel, Request: BaseModel](
         self, method: Method[Request, Reply], handler: Callable[[Identity, Request], AsyncGenerator[Reply]]
     ) -> None:
         async def handle(request: bytes, context: Any) -> None:
@@ -174,7 +176,7 @@ class Server:
 
         self._handlers[method.name] = grpc.unary_stream_rpc_method_handler(handle)
 
-    def receive(
+    def receive[Reply: BaseModel, Request: BaseModel](
         self, method: Method[Request, Reply], handler: Callable[[Identity, Request, Body], Awaitable[Reply]]
     ) -> None:
         async def handle(_: object, context: Any) -> bytes:
@@ -185,7 +187,9 @@ class Server:
 
         self._handlers[method.name] = grpc.stream_unary_rpc_method_handler(handle)
 
-    def send(self, method: Method[Request, Any], handler: Callable[[Identity, Request], Awaitable[Blob]]) -> None:
+    def send[Request: BaseModel](
+        self, method: Method[Request, Any], handler: Callable[[Identity, Request], Awaitable[Blob]]
+    ) -> None:
         async def handle(request: bytes, context: Any) -> None:
             async with self._admitted(method, context) as caller:
                 content = await handler(caller, method.request.model_validate_json(request))

@@ -6,7 +6,7 @@ import struct
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import aclosing, contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, Generic, Self, TypeVar
+from typing import Any, Self
 
 import grpc
 from pydantic import BaseModel
@@ -17,9 +17,6 @@ from fedchain.identity.channel import Line, honour_cancellation
 from fedchain.identity.credentials import Holder, Role
 from fedchain_chaincode.world import Refused
 
-Request = TypeVar("Request", bound=BaseModel)
-Reply = TypeVar("Reply", bound=BaseModel)
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 SERVICE = "fedchain.v1.Federation"
@@ -29,7 +26,7 @@ PING_SECONDS = 10
 
 
 @dataclass(frozen=True)
-class Method(Generic[Request, Reply]):
+class Method[Request: BaseModel, Reply: BaseModel]:
     name: str
     request: type[Request]
     reply: type[Reply]
@@ -98,13 +95,15 @@ class Client:
         finally:
             honour_cancellation()
 
-    async def call(self, method: Method[Request, Reply], request: Request) -> Reply:
+    async def call[Request: BaseModel, Reply: BaseModel](
+        self, method: Method[Request, Reply], request: Request
+    ) -> Reply:
         channel = await self._line.channel()
         with self._translated():
             reply: bytes = await channel.unary_unary(method.path)(encoded(request), timeout=_CALL_SECONDS)
         return method.reply.model_validate_json(reply)
 
-    async def _frames(
+    async def _frames[Request: BaseModel](
         self, method: Method[Request, Any], request: Request, seconds: float | None
     ) -> AsyncIterator[bytes]:
         call = (await self._line.channel()).unary_stream(method.path)(encoded(request), timeout=seconds)
@@ -118,19 +117,21 @@ class Client:
         finally:
             call.cancel()
 
-    async def follow(self, method: Method[Request, Reply], request: Request) -> AsyncIterator[Reply]:
+    async def follow[Request: BaseModel, Reply: BaseModel](
+        self, method: Method[Request, Reply], request: Request
+    ) -> AsyncIterator[Reply]:
         """An endless stream. Keepalive pings stand in for its deadline."""
         async for frame in self._frames(method, request, None):
             yield method.reply.model_validate_json(frame)
         raise Unreachable(f"{self.address} ended the stream")
 
-    async def download(self, method: Method[Request, Any], request: Request) -> Blob:
+    async def download[Request: BaseModel](self, method: Method[Request, Any], request: Request) -> Blob:
         spool = Spool()
         async for frame in self._frames(method, request, _TRANSFER_SECONDS):
             spool.write(frame)
         return spool.finish()
 
-    async def upload(
+    async def upload[Request: BaseModel, Reply: BaseModel](
         self, method: Method[Request, Reply], request: Request, content: Blob | Iterator[bytes | BaseModel]
     ) -> Reply:
         """An iterator is run in a thread, and ends with the last message."""
@@ -159,7 +160,7 @@ class Client:
                 call.cancel()
 
 
-async def persist(attempt: Callable[[], Awaitable[T]], on_failure: Callable[[str], None] = log.info) -> T:
+async def persist[T](attempt: Callable[[], Awaitable[T]], on_failure: Callable[[str], None] = log.info) -> T:
     """Repeat until it works, at most once a second. Each attempt must be harmless to repeat."""
     pause, last = 0.05, ""
     while True:

@@ -156,7 +156,7 @@ def has_issued(authority: bytes, certificate: bytes) -> bool:
     """Whatever the date."""
     try:
         x509.load_pem_x509_certificate(certificate).verify_directly_issued_by(x509.load_pem_x509_certificate(authority))
-    except (InvalidSignature, ValueError, TypeError):
+    except InvalidSignature, ValueError, TypeError:
         return False
     return True
 

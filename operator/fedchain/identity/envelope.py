@@ -43,7 +43,7 @@ class Opener:
     def read(cls, path: Path) -> Self:
         try:
             key = serialization.load_pem_private_key(path.read_bytes(), password=None)
-        except (ValueError, TypeError, UnsupportedAlgorithm):
+        except ValueError, TypeError, UnsupportedAlgorithm:
             key = None
         if not isinstance(key, X25519PrivateKey):
             raise FedChainError(f"{path} is not a key from fedchain keygen")
@@ -61,7 +61,7 @@ class Opener:
     def unwrap(self, envelope: str, context: str) -> bytes | None:
         try:
             return _SUITE.decrypt(bytes.fromhex(envelope), self.key, context.encode())
-        except (InvalidTag, ValueError):
+        except InvalidTag, ValueError:
             return None
 
 

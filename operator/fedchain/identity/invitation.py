@@ -39,6 +39,6 @@ class Invitation:
             load_key(credentials.key)
             if isinstance(edge, str) and Identity.of(credentials.certificate).role == Role.INVITEE:
                 return cls(edge, credentials)
-        except (ValueError, TypeError, AttributeError, IndexError, RecursionError, zlib.error):
+        except ValueError, TypeError, AttributeError, IndexError, RecursionError, zlib.error:
             pass
         raise FedChainError("the invitation is damaged or cut short: copy all of it")

@@ -77,7 +77,7 @@ def _tight_epsilon(mechanism: Mechanism, steps: int, delta: float) -> float:
     try:
         with warnings.catch_warnings(action="ignore"):
             tight = float(accountant.get_epsilon(delta, eps_error=error))
-    except (RuntimeError, ValueError, IndexError):
+    except RuntimeError, ValueError, IndexError:
         return bound
     return tight if 0 < tight < bound else bound
 

@@ -30,11 +30,11 @@ class _Batch:
     def counts(self) -> Tensor:
         return torch.ones_like(self.labels) if self.sizes is None else self.sizes
 
-    def only(self, groups: Tensor) -> "_Batch":
+    def only(self, groups: Tensor) -> _Batch:
         rows = groups.repeat_interleave(self.counts())
         return _Batch(self.inputs[rows], self.labels[rows], None if self.sizes is None else self.sizes[groups])
 
-    def runs(self, rows: int) -> Iterator["_Batch"]:
+    def runs(self, rows: int) -> Iterator[_Batch]:
         """Of whole groups, with about so many rows each."""
         counts = self.counts()
         lengths = torch.unique_consecutive((counts.cumsum(0) - 1) // rows, return_counts=True)[1]

@@ -2,12 +2,11 @@
 
 from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
-_Result = TypeVar("_Result")
 # Exact types, as a subclass may refuse to be changed.
 _MUTABLE = (dict, OrderedDict, defaultdict, list, set, deque)
 
@@ -61,12 +60,12 @@ class Snapshot:
     def __exit__(self, *_: object) -> None:
         self.restore()
 
-    def attempt(self, work: Callable[..., _Result], *arguments: object) -> _Result | None:
+    def attempt[Result](self, work: Callable[..., Result], *arguments: object) -> Result | None:
         """Run the model on private rows, and restore it. None if it raised: an error would tell of those rows."""
         with self:
             try:
                 return work(*arguments)
-            except (MemoryError, torch.OutOfMemoryError):
+            except MemoryError, torch.OutOfMemoryError:
                 raise
             except Exception:
                 return None

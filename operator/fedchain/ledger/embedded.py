@@ -72,7 +72,7 @@ class Database:
     def scan(self, start: str, end: str) -> Iterable[tuple[str, bytes]]:
         return self._connection.execute("SELECT * FROM state WHERE key >= ? AND key < ? ORDER BY key", (start, end))
 
-    def adopt(self, other: "Database") -> None:
+    def adopt(self, other: Database) -> None:
         """Its records, where there are none under their keys."""
         with other._using():
             records = list(other.scan("", "~"))

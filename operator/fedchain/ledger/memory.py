@@ -3,7 +3,7 @@
 import bisect
 from collections.abc import Iterable, Sequence
 
-from fedchain_chaincode.call import Call, Result
+from fedchain_chaincode.call import Call
 from fedchain_chaincode.world import Caller, World
 
 
@@ -23,7 +23,7 @@ class Memory:
         keys = self._keys[bisect.bisect_left(self._keys, start) : bisect.bisect_left(self._keys, end)]
         return ((key, self._values[key]) for key in keys)
 
-    def call(self, call: Call[Result], caller: str = "") -> Result:
+    def call[Result](self, call: Call[Result], caller: str = "") -> Result:
         self._writes = {}
         result = call.run(World(self, Caller(call.writer or "", caller)))
         for key in [each for each in self._writes if each not in self._values]:

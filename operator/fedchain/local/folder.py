@@ -75,7 +75,7 @@ class RunFolder:
         with lock:
             yield
 
-    def adopt(self, earlier: "RunFolder") -> None:
+    def adopt(self, earlier: RunFolder) -> None:
         """Copy in another run's ledger and store, as a consortium's tasks share theirs."""
         if not earlier.uid():
             raise FedChainError(f"{earlier.path} is not the --out folder of an earlier run")

@@ -3,17 +3,15 @@
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from itertools import chain
-from typing import Generic, TypeVar
 
 from fedchain.aggregation.encoding import BadUpdate, Encoding
 from fedchain.blob import Blob, framed
 from fedchain.tensors import Array
 
-Part = TypeVar("Part")
 _SLACK = 1 << 12
 
 
-class Carrier(ABC, Generic[Part]):
+class Carrier[Part](ABC):
     def __init__(self, encoding: Encoding, span: int, frame_bytes: int) -> None:
         """Each frame holds `span` codes in at most `frame_bytes`."""
         self.encoding = encoding

@@ -30,7 +30,7 @@ class Plain(Carrier[Array]):
     def load(self, frame: bytes, count: int, ceiling: int) -> Array:
         try:
             codes = safetensors.numpy.load(frame)["codes"]
-        except (SafetensorError, KeyError):
+        except SafetensorError, KeyError:
             raise BadUpdate("it is not a plain update") from None
         if codes.dtype == np.uint8 and codes.shape == ((count + 1) // 2,):
             codes = np.column_stack([codes & 15, codes >> 4]).ravel()[:count].astype(np.int8) - 8

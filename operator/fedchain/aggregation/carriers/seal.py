@@ -120,7 +120,7 @@ class Encrypted(Carrier[Any]):
     def load_key(cls, secret_key: bytes) -> Any:
         try:
             return loaded(sealapi.SecretKey(), cls.context(), secret_key)
-        except (RuntimeError, ValueError):
+        except RuntimeError, ValueError:
             raise FedChainError("the task's key is not a key of its scheme") from None
 
     @cached_property

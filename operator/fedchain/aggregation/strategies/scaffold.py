@@ -23,7 +23,7 @@ class SCAFFOLD(Strategy):
     keeps_noise = False
 
     def correction(self, checkpoint: Checkpoint, memory: Array | None, pace: Pace) -> Array:
-        return (_common(checkpoint, pace) - (0 if memory is None else memory)) * np.float32(pace.schedule)
+        return np.asarray((_common(checkpoint, pace) - (0 if memory is None else memory)) * np.float32(pace.schedule))
 
     def remember(self, checkpoint: Checkpoint, memory: Array | None, moved: Array, pace: Pace) -> Array:
         return np.asarray((moved - self.correction(checkpoint, memory, pace)) / np.float32(pace.schedule))

@@ -32,7 +32,7 @@ class Admission:
             self.silent = [name for name in self.silent if name != hospital]
             self.declined[hospital], self.barred = Decline(reason=reason, final=True), self.barred | {hospital}
 
-    def without(self, lost: Collection[str]) -> "Admission":
+    def without(self, lost: Collection[str]) -> Admission:
         """As if these had fallen silent."""
         accepted = {name: member for name, member in self.accepted.items() if name not in lost}
         return replace(

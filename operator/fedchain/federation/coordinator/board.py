@@ -5,7 +5,6 @@ import time
 from collections.abc import Awaitable, Sequence, Set
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TypeVar
 
 from fedchain.aggregation.checkpoint import Card
 from fedchain.aggregation.strategies import strategy_for
@@ -27,8 +26,6 @@ from fedchain.identity.envelope import wrap
 from fedchain.metrics import STEPS
 from fedchain.store.base import Store
 from fedchain_chaincode.records import Handover, Member, Receipt, SignedHandover, Standing, Submission, Task
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,7 @@ class Board:
     """By the digest of what is wanted, and the use; a string says why it cannot be read."""
     earlier: Earlier | Wait | None = None
 
-    finished_run: "Board | None" = None
+    finished_run: Board | None = None
     """Of a task with the same name and spec, whose result stands for this one's."""
     compared: TaskSpec | None = None
     """The spec for which the ledger has no such run."""
@@ -122,7 +119,7 @@ class Board:
         self.cached = cid, await asyncio.to_thread(store.get, cid)
         return self.cached[1]
 
-    async def timed(self, step: str, work: Awaitable[T]) -> T:
+    async def timed[T](self, step: str, work: Awaitable[T]) -> T:
         began, result = time.monotonic(), await work
         self.took[step] = time.monotonic() - began
         STEPS.labels(step).observe(self.took[step])

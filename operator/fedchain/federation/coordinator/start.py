@@ -12,7 +12,7 @@ from fedchain.audit import sameness
 from fedchain.blob import Blob
 from fedchain.data.cache import Cache
 from fedchain.data.examples import Examples
-from fedchain.data.schema import ECG_CLASSES, Schema, name_key
+from fedchain.data.schema import ECG_CLASSES, Layout, Schema, name_key
 from fedchain.federation.changes import Changes
 from fedchain.federation.coordinator.admission import Wait
 from fedchain.federation.coordinator.board import Board, Started

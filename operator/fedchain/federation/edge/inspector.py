@@ -54,7 +54,7 @@ class Inspector:
     assignment: Assignment
     checkpoint: Blob | None
     """Where the gauge or the compression's scales need it."""
-    gauge: "Gauge | None"
+    gauge: Gauge | None
 
     @cached_property
     def _scales(self) -> Array | None:

@@ -302,7 +302,7 @@ class Edge:
         return await self._coordinator.upload(protocol.RELAY_CHECKPOINT, offered, content)
 
 
-def _new_gauge(checkpoint: Blob, validation: Blob, frozen: Blob | None) -> "Gauge":
+def _new_gauge(checkpoint: Blob, validation: Blob, frozen: Blob | None) -> Gauge:
     # An edge pays for importing torch only once a task has it measure.
     from fedchain.federation.edge.gauge import Gauge
 

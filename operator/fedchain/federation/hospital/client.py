@@ -101,7 +101,7 @@ class Hospital:
             if self._duties and (report := await self._duties.do(view, self._report)) != self._report:
                 self._report = report
                 await self._tell(view)
-        except (Unreachable, Refused):
+        except Unreachable, Refused:
             raise
         except Exception as error:
             self._duties, self._stated_at = None, -math.inf

@@ -39,7 +39,7 @@ async def join_orderer(node: Node, admin: Credentials, genesis: bytes) -> None:
             async with session.post(url, data=form) as joined:
                 if not joined.ok:
                     raise NodeRefused(f"the orderer {node.place.address} does not join: {await joined.text()}")
-    except (aiohttp.ClientError, TimeoutError):
+    except aiohttp.ClientError, TimeoutError:
         raise Unreachable(f"the orderer {node.place.address} does not answer") from None
 
 

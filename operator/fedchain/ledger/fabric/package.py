@@ -29,7 +29,7 @@ class Package:
     address: str
 
     @classmethod
-    def on_loopback(cls, port: int) -> "Package":
+    def on_loopback(cls, port: int) -> Package:
         return cls(f"127.0.0.1:{port}")
 
     @property
