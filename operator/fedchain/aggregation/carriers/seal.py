@@ -4,6 +4,7 @@ A frame holds a ciphertext's coefficients and nothing else, so no sender's bytes
 ciphertext's second half is pseudo-random, and travels as its seed.
 """
 
+import ctypes
 import os
 import struct
 import threading
@@ -27,6 +28,7 @@ _HEADER = struct.Struct("<HBBBxxxQ")
 _VERSION = sealapi.Serialization.SEALHeader()
 _SEED_BYTES = 64
 _BLAKE2XB = b"\x01"
+_MFD_CLOEXEC = 1
 _MOST_BYTES = 5 * 8 * DEGREE
 
 
@@ -43,14 +45,21 @@ def coefficient_array(coefficients: bytes) -> list[bytes]:
 ARRAY_START = sum(map(len, coefficient_array(b"")))
 
 
+def _file_in_memory() -> int:
+    """From libc, because the portable builds of Python that uv installs have no os.memfd_create."""
+    if not (create := getattr(ctypes.CDLL(None, use_errno=True), "memfd_create", None)):
+        raise FedChainError("encrypted training needs Linux")
+    if (descriptor := int(create(b"seal", _MFD_CLOEXEC))) < 0:
+        raise OSError(number := ctypes.get_errno(), os.strerror(number))
+    return descriptor
+
+
 class _Scratch:
     """TenSEAL saves and loads these objects only by path. These files are in memory, so no secret reaches a disk."""
 
     def __init__(self) -> None:
-        if not hasattr(os, "memfd_create"):
-            raise FedChainError("encrypted training needs Linux")
         # Saving empties a file, and loading is quicker from one that keeps its pages.
-        self.saving, self.loading = os.memfd_create("seal"), os.memfd_create("seal")
+        self.saving, self.loading = _file_in_memory(), _file_in_memory()
         for descriptor in (self.saving, self.loading):
             weakref.finalize(self, os.close, descriptor)
         self.decompressor = zstandard.ZstdDecompressor()
