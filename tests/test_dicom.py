@@ -1,5 +1,6 @@
 """Decoding and rendering, on files of one ramp that each test writes in its own way."""
 
+import copy
 import io
 import tempfile
 import time
@@ -28,6 +29,11 @@ HTJ2K = bytes.fromhex(
     "ff4fff5100294000000000080000000800000000000000000000000800000008000000000000000000018f0101ff500008000200000009ff52"
     "000c00020001000104044001ff5c00072088888888ff64001700014f70656e4a50482056657220302e32362e332eff90000a00000000003700"
     "01ff93c0002d80cf7ffefcf3c948c6f3cf9f7f3e19c9f800d90e31808d9800c0002a40f2f2f2f2aa71827500ffd9"
+)
+# The same in 12 bits, encoded by CharLS. GDCM always encodes 16.
+JPEG_LS = bytes.fromhex(
+    "ffd8fff7000b0c0008000801011100ffda0008010100000000000000009c039be2f7bdabe6039bd702041020410810210820844104441044410"
+    "444211210921092109210921092109200ffd9"
 )
 
 
@@ -66,7 +72,12 @@ def image(stored, kind="MONOCHROME2", bits=None, syntax=LITTLE, **tags):
 def jpeg_ls(made):
     """Its frames, encoded by GDCM."""
     with tempfile.NamedTemporaryFile() as file:
-        made.save_as(file.name, enforce_file_format=True)
+        # The codec knows no sign, so it is given the stored bits.
+        unsigned = copy.deepcopy(made)
+        unsigned.PixelRepresentation = 0
+        if made.PixelRepresentation:
+            unsigned.PixelData = (np.frombuffer(made.PixelData, "<u2") % 2**made.BitsStored).tobytes()
+        unsigned.save_as(file.name, enforce_file_format=True)
         reader, change, writer = gdcm.ImageReader(), gdcm.ImageChangeTransferSyntax(), gdcm.ImageWriter()
         reader.SetFileName(file.name)
         assert reader.Read()
@@ -146,7 +157,9 @@ def test_each_transfer_syntax_gives_each_frame(shown, syntax, stored):
     expect(shown(made), RAMP, RAMP.T)
 
 
-def test_signed_jpeg_ls_from_another_encoder(shown):
+def test_signed_jpeg_ls_from_other_encoders(shown):
+    made = holding(image(np.zeros((8, 8), np.int16), bits=12, **window(-125, 1750)), uid.JPEGLSLossless, JPEG_LS)
+    expect(shown(made), np.tile(np.linspace(0, 255, 8), (8, 1)))
     compressed, plain = (get_testdata_file(f"MR_small{each}.dcm", read=True) for each in ("_jpeg_ls_lossless", ""))
     assert compressed.PixelRepresentation == 1
     expect(shown(compressed), *shown(plain), tolerance=0)

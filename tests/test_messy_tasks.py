@@ -26,12 +26,12 @@ async def test_only_the_hospital_learns_of_its_unlabelled_rows_and_of_those_in_t
     dataset = PRIVATE | {"missing": {"pulse": ["777", "999"]}}
     async with running(folder, dataset=dataset, rounds=1, attended=False) as federation:
         result, model = await federation.finished()
-        at_the_hub = b"".join((await federation.files()).values()) + federation.progress().model_dump_json().encode()
+        at_the_hub = b"".join((await federation.files()).values()) + federation.progress.model_dump_json().encode()
     notices = {name: notice_file(folder / "state" / name, federation.uid) for name in "abc"}
     assert [name for name, file in notices.items() if file.exists()] == ["b"]
     assert notices["b"].read_text().startswith("7 of the patients in the test set")
     assert b"seem to be" not in at_the_hub
-    assert {each.name: each.examples for each in result.hospitals}["b"] == size + 30
+    assert result.hospitals["b"].examples == size + 30
     assert Checkpoint.from_export(model, "").card.data.reading.missing == dataset["missing"]
 
 

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import sys
 from typing import Any
 
 import click
@@ -30,7 +31,8 @@ class _Program(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         tune_process()
         # The interpreter's last collections would look at every object of every library.
-        atexit.register(gc.freeze)
+        # Triton, which an export imports, would take what is skipped for leaks and list it.
+        atexit.register(lambda: "triton" in sys.modules or gc.freeze())
         try:
             return super().invoke(ctx)
         except FedChainError as error:

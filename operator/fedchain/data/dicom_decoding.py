@@ -90,6 +90,10 @@ def stored_frames(tags: Dataset) -> Iterator[Array]:
         dicom_codestreams.require_intact(tags, options)
     for frame, properties in _decoded(decoder, tags, options):
         stored = _below_high_bit(frame, tags) if is_shifted else frame
+        if decoder.UID in uid.JPEGLSTransferSyntaxes and stored.dtype.kind == "i":
+            # The codec knows no sign, and its samples may be wider than the stored bits.
+            spare = 8 * stored.itemsize - tags.BitsStored
+            stored = stored << spare >> spare
         if stored.ndim == 2:
             yield stored
         elif properties["photometric_interpretation"] in ("YBR_FULL", "YBR_FULL_422"):

@@ -13,6 +13,8 @@ from fedchain.data.rows import blocks
 from fedchain.data.schema import NO_CLASS, name_key
 from fedchain.tensors import Array
 
+_SAMPLE_ROWS = 1000
+
 
 def fingerprints(examples: Examples) -> Array:
     """64 bits for each example's values, whatever the order of its columns."""
@@ -36,6 +38,22 @@ def duplicates(examples: Examples) -> int:
     return len(examples) - len(np.unique(fingerprints(examples) + examples.labels.astype(np.uint64)))
 
 
+def _share_with_twins(rows: Array, records: Array) -> float:
+    """A stranger's row equals one of a hospital's about as often as its own patients' rows equal each other's."""
+    places, patients = np.unique(rows, return_inverse=True)[1], records.max(initial=0) + 1
+    owners = np.bincount(np.unique(places * patients + records) // patients)
+    return float((owners[places] > 1).mean()) if len(rows) else 0
+
+
+def _chance_if_independent(own: Examples) -> float:
+    """The same from its columns alone, as a small hospital may have no twins by luck."""
+    if len(sample := own.inputs[:_SAMPLE_ROWS] if own.schema.columns else ()) < 2:
+        return 0
+    counts = (np.unique(column, return_counts=True)[1] for column in np.transpose(sample))
+    pair = math.prod(float(each @ (each - 1)) / (len(sample) * (len(sample) - 1)) for each in counts)
+    return -math.expm1(-len(own) * pair)
+
+
 @dataclass(frozen=True)
 class Overlap:
     rows: int
@@ -48,10 +66,7 @@ class Overlap:
         is_example = own.labels != NO_CLASS
         ours, records = fingerprints(own)[is_example], own.records[is_example]
         is_shared = np.isin(fingerprints(evaluation), ours)
-        # Where there are few values, strangers' rows are equal as often as the hospital's own patients' are.
-        _, places = np.unique(ours, return_inverse=True)
-        owners = np.unique(places * (records.max(initial=0) + 1) + records) // (records.max(initial=0) + 1)
-        chance = float((np.bincount(owners)[places] > 1).mean()) if len(ours) else 0
+        chance = max(_share_with_twins(ours, records), _chance_if_independent(own))
         margin = 4 * math.sqrt(chance * (1 - chance) * len(evaluation) * (1 + 2 * len(evaluation) / max(1, len(ours))))
         if is_shared.sum() <= chance * len(evaluation) + margin:
             is_shared[:] = False
