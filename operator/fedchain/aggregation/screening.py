@@ -226,6 +226,8 @@ class Progress:
     rounds: int = 0
     is_stalled: bool = False
     """Whether a total has done harm, noise aside, while all of them together had gained no more than noise can."""
+    noise: int = 0
+    """In the merit of the total that showed the stall. No noise is measured after it."""
 
     def after(self, effect: Effect) -> Progress:
         gain, rounds, noise = self.gain + merit(effect), self.rounds + 1, _noise_of(effect)
@@ -233,7 +235,9 @@ class Progress:
         is_steep = (effect.loss.noise or 0) > _STANDARD_ERRORS * effect.loss.standard_error
         is_noise = is_steep and gain < _NOISES_TO_PROGRESS * noise * math.sqrt(rounds)
         is_harm = is_harmful(with_noise(effect, np.zeros(3)))
-        return Progress(gain, rounds, self.is_stalled or (is_noise and is_harm))
+        if self.is_stalled:
+            return Progress(gain, rounds, True, self.noise)
+        return Progress(gain, rounds, True, noise) if is_noise and is_harm else Progress(gain, rounds)
 
 
 def looks_harmful(effect: Effect) -> bool:

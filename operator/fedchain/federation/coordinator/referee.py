@@ -95,7 +95,9 @@ class Referee:
         # Where effects are not measured, no search could find the cause of a low score.
         validation = outcome.validation if outcome.effect else None
         self.progress = self.progress.after(effect)
-        if is_searching and (cause := self._search.observe(current.total.members, effect, validation)):
+        if is_searching and (
+            cause := self._search.observe(current.total.members, effect, validation, self.progress.noise)
+        ):
             barred[cause], self.progress = FOUND_BY_SEARCH, screening.Progress()
         return barred
 

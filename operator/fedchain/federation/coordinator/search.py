@@ -24,6 +24,8 @@ _STEP, _CERTAIN = 8, 0.8
 _PATIENCE = 2
 # Comparisons in a row that convict. Privacy noise can look like a cause once, and more often where it does harm.
 _PROOFS, _PROOFS_IN_NOISE = 3, 6
+# In a stall one more is needed, unless the totals of one comparison differed by so many times the noise.
+_NOISES_TO_CONVICT = 2
 
 
 @dataclass
@@ -40,6 +42,8 @@ class Search:
     _first_members: frozenset[str] = frozenset()
     _doubts: int = 0
     _proofs: tuple[str, int] = ("", 0)
+    _clearest: int = 0
+    """The most that any of those proofs' two totals differed by."""
     _in_every_harm: set[str] | None = None
     _in_all_garbage: set[str] | None = None
     """Honest updates never add up to garbage, so the cause is among these."""
@@ -60,8 +64,8 @@ class Search:
         side = set(self._sides[bool(self._first)]) if self._sides else set()
         return side if len(set(present) - side) >= self.quorum else set()
 
-    def observe(self, members: Collection[str], effect: Effect, validation: Score | None) -> str | None:
-        """Returns a hospital once it has been found to be the cause."""
+    def observe(self, members: Collection[str], effect: Effect, validation: Score | None, noise: int = 0) -> str | None:
+        """Returns a hospital once it has been found to be the cause. `noise` is what a stall leaves unexcused."""
         self._rounds += 1
         if looks_harmful(effect):
             self._in_every_harm = _narrowed(self._in_every_harm, members)
@@ -108,9 +112,11 @@ class Search:
         )
         in_a_row = self._proofs[1] if self._proofs[0] == suspect else 0
         self._proofs = suspect, in_a_row + 1 if is_proof else 0
+        self._clearest = max(self._clearest if in_a_row else 0, merit(first) - merit(second))
         is_alone = self._in_every_harm is None or suspect in self._in_every_harm
         is_certain = second == GARBAGE and self._in_all_garbage == {suspect}
-        is_found = self._proofs[1] >= (_PROOFS_IN_NOISE if not is_alone else 1 if is_certain else _PROOFS)
+        proofs = _PROOFS + (self._clearest < _NOISES_TO_CONVICT * noise)
+        is_found = self._proofs[1] >= (_PROOFS_IN_NOISE if not is_alone else 1 if is_certain else proofs)
         if is_found or self._doubts >= _PATIENCE:
             self._sides, self._best, self._slid, self._next_check = [], accuracy, False, self._rounds * _SPACING
             self._decline = Decline()
