@@ -103,7 +103,14 @@ def read_evaluation_set(path: Path, source: Source, needs: Needs = Needs()) -> E
 
 def read_like(path: Path, source: Source, schema: Schema, cache: Cache = Cache()) -> Examples:  # noqa: B008
     """To compare with a dataset of this schema."""
-    needs = Needs(schema.side or Needs.side, cache, schema.left_out, schema.categories, finds_patients=True)
+    needs = Needs(
+        schema.side or Needs.side,
+        cache,
+        schema.left_out,
+        schema.categories,
+        finds_patients=True,
+        beat_form=schema.beat_form,
+    )
     return read(path, source, needs).with_classes(schema.classes, skip_strangers=True).conformed(schema)
 
 

@@ -12,6 +12,7 @@ from fedchain.data.overlap import Overlap
 from fedchain.durable import write_file
 from fedchain.errors import FedChainError
 from fedchain.federation.settings import HospitalSettings
+from fedchain.learning.beat_forms import conformed_evaluation
 
 
 def notice_file(state: Path, task: str) -> Path:
@@ -22,7 +23,7 @@ def _evaluation_set(own: Examples, settings: HospitalSettings, use: str, publish
     """Only its files, where they are at hand, have its patients' names, and its images rather than their features."""
     source = settings.evaluation.get(use)
     if not source or (settings.dataset.trial and own.schema.format != "Table"):
-        return Examples.unpack(published.read())
+        return conformed_evaluation(Examples.unpack(published.read()), own.schema)
     return formats.read_like(Path(source.path), source, own.schema, Cache.kept_in(settings.state))
 
 
