@@ -127,7 +127,10 @@ def test_a_range_holds_no_value_of_one_patient():
     bounds = ranges_of(Examples.of(values))["x0"]
     assert bounds.low < values.min()
     assert bounds.high > values.max()
-    assert ranges_of(Examples.of(values[:4]))["x0"].high is None
+    assert ranges_of(Examples.of(values[:9]))["x0"].high is None
+    who = [*range(60), *[60] * 5]
+    oldest = [ranges_of(Examples.of(np.r_[values, [[age]] * 5], patients=who))["x0"] for age in (170, 190)]
+    assert oldest[0] == oldest[1]
 
 
 def test_a_model_keeps_the_rules_that_split_was_given(tmp_path, command):

@@ -7,6 +7,7 @@ from datetime import date
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet
 import pyreadstat
 import pytest
 from hypothesis import given
@@ -64,6 +65,8 @@ def test_limits_and_units_are_numbers(tmp_path, cells, expected, unit, limits):
         ["1a", "2b", "3d"],
         ["1st", "2nd", "3rd"],
         ["1+", "2+", "3+"],
+        ["45XX", "46XX", "47XX"],
+        ["Arm-01", "Decile 10", "Marker 12"],
         ["1:20", "1:40", "1:160"],
         ["HPV-16", "May", "1950-59"],
     ],
@@ -144,6 +147,44 @@ def test_quoted_cells_keep_their_rows_and_lines(tmp_path_factory, notes, cells_a
 def test_a_category_named_total_is_no_footer(tmp_path):
     examples = read(tmp_path, "kind,x,outcome\nTotal,1,ill\nPartial,2,ill\nTotal,3,ill\n")
     assert (len(examples), examples.skipped) == (3, {})
+    assert len(read(tmp_path, "kind,x,outcome\nPR,1,ill\nSD,2,ill\n")) == 2
+
+
+def test_a_note_of_two_lines_is_no_stray_quote(tmp_path):
+    assert len(read(tmp_path, 'sex,note,outcome\nM,"fell, hit head\nCT done, clear",ill\n')) == 1
+
+
+@pytest.mark.parametrize("code", ["999,9", "999.9"])
+def test_a_missing_code_is_found_in_any_row_and_hides_no_other_number(tmp_path, code):
+    found = values(tmp_path, ["999,9", *["1,5"] * 20, "999,9", "999,90"], missing={"x": code})
+    assert found == [None, *[1.5] * 20, None, None]
+    assert values(tmp_path, ["99,000", "1,310,000", "99"], missing={"x": "99"}) == [99_000, 1_310_000, None]
+    assert values(tmp_path, ["999 mg", "5 mg"], missing={"x": "999"}) == [None, 5]
+
+
+def test_parquet_of_single_precision_with_uuids(tmp_path):
+    ids = pyarrow.array([bytes([each] * 16) for each in (1, 2, 1)], pyarrow.uuid())
+    columns = {"who": ids, "x": np.float32([1, 999.9, 2]), "outcome": list("aba")}
+    pyarrow.parquet.write_table(pyarrow.table(columns), path := tmp_path / "t.parquet")
+    examples = formats.read(
+        path, Source(format="Table", path="x", label="outcome", patient="who", missing={"x": "999.9"})
+    )
+    assert (spelt(examples), examples.patients) == ([[1], [None], [2]], 2)
+
+
+def test_a_word_that_a_model_has_learnt_is_no_gap(tmp_path):
+    (path := tmp_path / "new.csv").write_text("x,age\nUNK,50\nNASK,50\n")
+    schema = Schema(format="Table", columns=["x", "age"], categories=["x"], classes=[])
+    assert spelt(formats.read_inputs(path, schema, vocabulary={"x": {"UNK": 3e31}})) == [["unk", 50], [None, 50]]
+
+
+def test_value_labels_leave_declared_codes_missing(tmp_path):
+    table = pd.DataFrame({"x": [1.0, 2, 9, 1], "outcome": [0.0, 1, 1, 9]})
+    labels = {"x": {1: "F", 2: "M", 9: "Refused"}, "outcome": {0: "well", 1: "ill"}}
+    pyreadstat.write_sav(table, str(path := tmp_path / "t.sav"), variable_value_labels=labels)
+    assert formats.read(path, Source(format="Table", path="x", label="outcome")).schema.classes == ["9", "ill", "well"]
+    examples = formats.read(path, Source(format="Table", path="x", label="outcome", missing={"x": "9", "outcome": "9"}))
+    assert (spelt(examples), examples.schema.classes) == ([["f"], ["m"], [None]], ["ill", "well"])
 
 
 DAYS = [(each - date(1970, 1, 1)).days for each in (date(1961, 2, 3), date(1990, 7, 28))]

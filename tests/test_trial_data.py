@@ -180,15 +180,19 @@ def test_real_sites_and_a_published_split(tmp_path, command):
     (path := tmp_path / "all.csv").write_text("\n".join(["centre,split,x,y", *rows]))
     words = ["data", "split", path, "--format=Table", "--label=y", "--by=Centre", "--validation=0"]
     status, _, errors = command(*words, "--test=split=test", "--hospitals=3", "--out", tmp_path / "trial")
-    assert (status, "7 examples are left out" in errors) == (0, True)
+    assert (status, "5 examples are left out" in errors) == (0, True)
     parts = {each.stem: each.read_text().splitlines() for each in (tmp_path / "trial/table").iterdir()}
     assert {lines[0] for lines in parts.values()} == {"x,y"}
     assert {name: [int(float(each.split(",")[0])) for each in lines[1:]] for name, lines in parts.items()} == {
         "st-mary-s": [0, 1, 3, 4, 6, 7],
         "zurich": [9, 10, 12, 13, 15, 16],
         "site-7": [18, 19, 21, 22],
-        "test": [2, 5, 8, 11, 14, 17, 20, 23],
+        "test": [2, 5, 8, 11, 14, 17, 20, 23, 26, 29],
     }
     assert command(*words, "--out", tmp_path / "all")[0] == 0
     assert "site-test" in load([tmp_path / "all"]).hospitalclients
+    assert command(*words, "--hospitals=3", "--test=centre=test", "--out", tmp_path / "small")[0] == 0
+    assert len((tmp_path / "small/table/test.csv").read_text().splitlines()) == 1 + 6
+    twice = "--test=centre=7", "--validation=centre=7"
+    assert "the same examples" in command(*words[:-1], *twice, "--out", tmp_path / "none")[2]
     assert "no example has 'holdout'" in command(*words, "--test=split=holdout", "--out", tmp_path / "none")[2]

@@ -138,3 +138,10 @@ def test_an_empty_or_missing_folder(tmp_path):
 def test_mit_bih_as_published(shared):
     examples = read(shared("mitdb"))
     assert (np.bincount(examples.labels).tolist(), examples.patients) == ([90631, 2781, 7236, 803, 8043], 48)
+
+
+def test_records_of_one_name_in_two_folders_are_told_apart(tmp_path):
+    for patient in ("p1", "p2"):
+        write_record(tmp_path / patient, "r", "NNNN")
+    examples = formats.read(tmp_path, Source(format="WFDB", path="x"))
+    assert set(examples.origin["record"]) == {"p1/r", "p2/r"}

@@ -32,7 +32,7 @@ class _Program(click.Group):
         tune_process()
         # The interpreter's last collections would look at every object of every library.
         # Triton, which an export imports, would take what is skipped for leaks and list it.
-        atexit.register(lambda: "triton" in sys.modules or gc.freeze())
+        atexit.register(lambda: None if "triton" in sys.modules else gc.freeze())
         try:
             return super().invoke(ctx)
         except FedChainError as error:

@@ -72,7 +72,10 @@ def predict(folder: Path, path: Path, keep: tuple[str, ...], accept: tuple[str, 
     reading = card.data.reading or Reading(format=card.data.format)
     reading = reading.overridden(checked(Reading, {"format": reading.format, **fields})) if fields else reading
     keep = (*filter(None, [fields.get("patient")]), *keep)
-    examples, classes = read_inputs(path, card.data.model_copy(update={"reading": reading}), keep), card.data.classes
+    examples, classes = (
+        read_inputs(path, card.data.model_copy(update={"reading": reading}), keep, card.vocabulary),
+        card.data.classes,
+    )
     print_notes(examples.notes, err=True)
     print_skipped(examples.skipped, err=True, in_full=True)
     flags = {"flags": _flags(card, examples, accept)} if card.data.format == "Table" else {}
@@ -97,6 +100,9 @@ def _flags(card: Card, examples: Examples, accept: tuple[str, ...]) -> Array:
         known = set(card.vocabulary.get(name, words).values())
         if strange := [repr(word) for word, code in words.items() if code not in known]:
             notes.append(f"in the column {name!r}, the model has no input of its own for {listing(strange)}")
+    for name, unit in examples.units.items():
+        if name not in card.data.units:
+            notes.append(f"the column {name!r} is in {unit}, and the model does not say what unit it learnt")
     if not card.ranges:
         notes.append("the model holds no ranges, so a column in another unit would go unnoticed")
     if count := int((flags != "").sum()):
@@ -116,7 +122,7 @@ def export(folder: Path, out: Path | None, check: Path | None) -> None:
     from fedchain.learning.exporting import exported, made_up
 
     card, network = load_model(folder)
-    inputs = read_inputs(check, card.data).inputs if check else made_up(card)
+    inputs = read_inputs(check, card.data, vocabulary=card.vocabulary).inputs if check else made_up(card)
     samples = inputs[:: len(inputs) // (_CHECKED_EXAMPLES // (16 if card.data.side else 1)) + 1]
     content, difference = exported(network, card, samples)
     write_file(out := out or (folder if folder.is_dir() else folder.parent) / "model.onnx", content)

@@ -18,7 +18,8 @@ Cells = Any
 
 EMPTY, NOTE = "empty", "a note or a total, not a record"
 _SUMMARY = (
-    r"(?i)^ *(grand |sub)?(total[es]?|sum|mean|average|median|min|max|sd|count|summe|gesamt|mittelwert|moyenne)[ :]*$"
+    r"(?i)^ *((grand |sub)?total[es]?|sum|summe|gesamt|count|mean|average|avg|median|mittelwert|moyenne"
+    r"|min(imum)?|max(imum)?|sd|std?\.? ?(dev)?|standard deviation|n ?=.*)([ :(.].*)?$"
 )
 _MOST_FOOTER_ROWS = 50
 
@@ -107,8 +108,10 @@ def _footer_rows(block: Block, first: int, seen: set[str]) -> int:
 
     def is_footer(cells: list[str]) -> bool:
         place, word = next(((place, each) for place, each in enumerate(cells) if each), (0, ""))
-        is_remark = len(cells) > 2 and place <= first and not any(cells[place + 1 :]) and parse(word).kind != "plain"
-        return is_remark or (place <= first and is_summary(word) and word not in seen)
+        others = {parse(each).kind for each in cells[place + 1 :] if each}
+        is_remark = len(cells) > 2 and place <= first and not others and parse(word).kind != "plain"
+        # A total has no category, so a patient called Max is still a record.
+        return is_remark or (is_summary(word) and word not in seen and "word" not in others)
 
     def ending() -> int:
         rows = range(min(len(block), _MOST_FOOTER_ROWS))

@@ -31,6 +31,7 @@ _PLACEHOLDER = re.compile(
 )
 # The bits of the float32 2**101, and of as many hashes above it as stay finite.
 _FIRST_WORD, _WORDS = 0x72000000, 1 << 27
+_POWER = re.compile("(?<=[0-9])(?=[⁰¹²³⁴-⁹⁻])")
 _LONGEST_NUMBER = 80
 _NUMBER = re.compile(
     r"(?P<limit>[<>]=?|[≤≥])? ?(?P<currency>[$€£¥])? ?"
@@ -38,13 +39,15 @@ _NUMBER = re.compile(
     r"(?P<unit>(?:/?[^\W\d]|[%‰°×*$€£]|10[\^*])\S*(?: \S+)?)?"
 )
 _MONTH = (
-    r"(?:jan|feb|mar|apr|ma[iy]|jun|jul|aug|sep|o[ck]t|nov|de[cz]|mär|mrz|fév|avr|jui|aoû|déc|ene|abr|ago|dic)\w*\.?"
+    r"(?:jan(?:v|uary?|vier)?|feb(?:ruary?)?|mar(?:ch|s)?|apr(?:il)?|ma[iy]|jun[ei]?|jul[iy]?|aug(?:ust)?|sep(?:t|tember)?"
+    r"|o[ck]t(?:ober)?|nov(?:ember)?|de[cz](?:ember)?|märz?|mrz|févr?|avr|juin|juil|août|déc|ene|abr|ago|dic"
+    r"|sty|lut|kwi|maj|cze|lip|sie|wrz|paź|lis|gru)\.?"
 )
 _TIME = r"\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)? ?(?:[ap]m)? ?(?:z|utc|[-+]\d\d:?(?:\d\d)?)?"
 _DATE = re.compile(
     r"(?i)(?:(?:mon|tue|wed|thu|fri|sat|sun)\w*,? )?"
     r"(?:\d{4}([-/.])\d\d?\1\d\d?|\d\d?([-/.]) ?\d\d?\2 ?(?:\d\d){1,2}"
-    r"|(?:19|20)\d\d[-/](?:0[1-9]|1[0-2])|(?:0?[1-9]|1[0-2])/(?:19|20)\d\d|(?-i:[^\W\d][^\W\dA-Z]{2})-\d\d"
+    r"|(?:19|20)\d\d[-/](?:0[1-9]|1[0-2])|(?:0?[1-9]|1[0-2])/(?:19|20)\d\d"
     r"|\d{4}年\d\d?月\d\d?日"
     rf"|(?:\d{{1,4}}(?:st|nd|rd|th)?[-/. ]*)?{_MONTH}[-/ ]*(?:\d\d?(?:st|nd|rd|th)?,? )?(?:\d\d){{1,2}})"
     rf"(?:(?:,? +|[T:]){_TIME})?"
@@ -86,6 +89,9 @@ def _number(text: str, found: re.Match[str]) -> Cell | None:
     # Normalising made the micro sign Greek, which Western encodings cannot write.
     unit = unit.replace("μ", "µ")
     if unit and not is_unit(unit, bool(found["space"])):
+        if len(unit) > 1 and unit.isupper() and not found["space"]:
+            # A code, such as the karyotype 46XX.
+            return None
         return Cell("suffixed", text, (point, comma), unit)
     return Cell("limit" if found["limit"] else "measure" if unit else "plain", text, (point, comma), unit)
 
@@ -95,7 +101,8 @@ def parse(spelling: str) -> Cell:
     text = spelling.strip()
     if len(text) > _LONGEST_NUMBER:
         return Cell("word", text)
-    tidy = unicodedata.normalize("NFKC", text).replace("−", "-")
+    # Or normalising would make 10³ a hundred and three.
+    tidy = unicodedata.normalize("NFKC", text if text.isascii() else _POWER.sub("^", text)).replace("−", "-")
     if _GAP.fullmatch(tidy):
         return Cell("gap", text)
     if _PLACEHOLDER.fullmatch(tidy):

@@ -3,24 +3,26 @@
 from collections import Counter
 from collections.abc import Collection
 from functools import lru_cache
-from math import isnan, nan
+from math import inf, isnan, nan
 from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from fedchain.api.source import Reading
 from fedchain.data.blocks import Cells, distinct
 from fedchain.data.cells import Cell, codes_of, days_of, parse
 from fedchain.data.schema import LARGEST_NUMBER, name_key
-from fedchain.data.units import DAYS, unit_key
+from fedchain.data.units import DAYS, SPANS, unit_key
 from fedchain.errors import DataError
 from fedchain.tensors import Array
 
 Content = Literal["numbers", "categories", "dates"]
 
 MAX_CATEGORIES = 1000
-_NUMBERS = ("plain", "limit", "measure", "suffixed")
+_EXACT = ("plain", "measure")
+_NUMBERS = (*_EXACT, "limit", "suffixed")
 _USUAL_GAPS = pa.array(["", "NA", "N/A", "?", ".", "NULL", "null"])
 _FIRST_CELLS = 8
 
@@ -30,21 +32,34 @@ def code_of(word: str) -> float:
     return float(codes_of([word])[0])
 
 
-class Markers:
-    """The values that a manifest declares missing."""
+def missing_codes(reading: Reading) -> dict[str, list[str]]:
+    """By the column's key."""
+    codes: dict[str, list[str]] = {}
+    for name, code in reading.missing_codes():
+        codes.setdefault(name_key(name), []).append(code)
+    return codes
 
-    def __init__(self, markers: Collection[str]) -> None:
-        self._keys = set(map(name_key, markers))
-        self.numbers = [each.readings[0] for each in map(parse, markers) if each.kind == "plain"]
+
+class Markers:
+    """The values that a manifest declares missing, and the `words` that never are because a model has learnt them."""
+
+    def __init__(self, markers: Collection[str], words: Collection[str] = ()) -> None:
+        self._keys, self._words = set(map(name_key, markers)), set(map(name_key, words))
+        self._texts = {each.strip().casefold() for each in markers}
+        stated = (each.readings[isnan(each.readings[0])] for each in map(parse, markers) if each.kind == "plain")
+        # A file of single precision holds the nearest that it can.
+        self.numbers = [each for number in stated for each in (number, float(np.float32(number)))]
 
     def parse(self, spelling: str, as_number: bool = True) -> Cell:
         cell = parse(spelling)
-        if not self._keys:
-            return cell
-        is_number = (
-            as_number and cell.kind == "plain" and all(each in self.numbers or isnan(each) for each in cell.readings)
-        )
-        return Cell("gap", cell.text) if is_number or name_key(cell.text) in self._keys else cell
+        if self._keys and as_number and cell.kind in _EXACT:
+            # One whose mark is in doubt is compared once its column has been judged.
+            is_stated = all(each in self.numbers or isnan(each) for each in cell.readings)
+            return Cell("gap", cell.text) if is_stated or cell.text.casefold() in self._texts else cell
+        if self._keys and name_key(cell.text) in self._keys:
+            return Cell("gap", cell.text)
+        is_word = cell.kind == "gap" and self._words and name_key(cell.text) in self._words
+        return Cell("word", cell.text) if is_word else cell
 
 
 class Column:
@@ -66,8 +81,12 @@ class Column:
         """Cells by kind, and by the reading that they need: the `first`, the `second`, or `either` with a doubt."""
         self._firsts: dict[str, str] = {}
         self._units: dict[str, tuple[str, str]] = {}
+        self._limits: dict[str, set[str]] = {"<": set(), ">": set()}
+        """One that is both an upper and a lower limit divides two bands."""
         self._spellings: dict[str, None] = {}
-        self._largest_plain, self._spaces = 0.0, 0
+        self._sizes = {kind: (inf, 0.0) for kind in _EXACT}
+        """The least and the greatest."""
+        self._spaces = 0
         self._guesses: set[tuple[Content, int | None]] = set()
 
     def read(self, cells: Cells, lines: Array, again: bool = False) -> Array:
@@ -117,7 +136,7 @@ class Column:
         if (largest := float(np.fmax.reduce(sizes))) > LARGEST_NUMBER:
             raise self._too_large(f"line {lines[np.nanargmax(sizes)]}")
         if not again:
-            self._largest_plain = max(self._largest_plain, largest)
+            self._note_sizes("plain", float(np.fmin.reduce(sizes)), largest)
             if not (self.counts["first"] or self.counts["hundreds"]):
                 self.counts["hundreds"] = int(np.count_nonzero((numbers >= 100) & (numbers < 1000)))
             gaps = int(np.count_nonzero(is_gap))
@@ -126,6 +145,9 @@ class Column:
                     self._firsts[kind] = f"line {lines[place()]}" + f": {str(cells[place()])!r}" * (kind == "plain")
                 self.counts[kind] += count
         return numbers
+
+    def _note_sizes(self, kind: str, least: float, greatest: float) -> None:
+        self._sizes[kind] = min(self._sizes[kind][0], least), max(self._sizes[kind][1], greatest)
 
     def _cell(self, spelling: str) -> Cell:
         cell = self.markers.parse(spelling, not self._is_declared)
@@ -149,9 +171,11 @@ class Column:
                     self._firsts[trait] = where()
             if cell.unit and len(self._units) < 2 and unit_key(cell.unit) not in self._units:
                 self._units[unit_key(cell.unit)] = cell.unit, where()
-            if cell.kind == "plain":
-                self._largest_plain = max(self._largest_plain, abs(cell.readings[0]))
-            elif cell.kind != "gap" and len(self._spellings) <= 4 * MAX_CATEGORIES:
+            if cell.kind == "limit" and len(self._spellings) <= MAX_CATEGORIES:
+                self._limits["<" if cell.text[0] in "<≤" else ">"].add(cell.text.lstrip("<>≤≥= "))
+            if cell.kind in _EXACT:
+                self._note_sizes(cell.kind, size := abs(cell.readings[isnan(cell.readings[0])]), size)
+            if cell.kind not in ("plain", "gap") and len(self._spellings) <= 4 * MAX_CATEGORIES:
                 self._spellings[cell.text], self._spaces = None, self._spaces + count * cell.text.count(" ")
         return found, places
 
@@ -180,7 +204,13 @@ class Column:
 
     @property
     def _words(self) -> int:
-        return self.counts["word"] + self.counts["date"] + self.counts["suffixed"] * (not self._has_one_unit)
+        counts, are_bands = self.counts, bool(self._limits["<"] & self._limits[">"]) and not self.counts["plain"]
+        return (
+            counts["word"]
+            + counts["date"]
+            + counts["suffixed"] * (not self._has_one_unit)
+            + counts["limit"] * are_bands
+        )
 
     @property
     def content(self) -> Content:
@@ -207,7 +237,7 @@ class Column:
             values = [nan if cell.kind == "gap" else code_of(cell.text) for cell in found]
         else:
             values = [
-                nan if (each := cell.readings[reading]) in self.markers.numbers and cell.kind == "plain" else each
+                nan if (each := cell.readings[reading]) in self.markers.numbers and cell.kind in _EXACT else each
                 for cell in found
             ]
         if any(cell.kind != "gap" for cell in found):
@@ -302,7 +332,11 @@ class Column:
 
     def _require_one_unit(self) -> None:
         places = [where for _, where in self._units.values()]
-        if "%" in self._units and self.counts["plain"] and 0 < self._largest_plain <= 1:
+        (least, greatest), (least_measure, greatest_measure) = self._sizes["plain"], self._sizes["measure"]
+        # A unit that few cells give may be given for being another, as in an age of 6 months.
+        is_odd = least_measure < least / 2 or greatest_measure > 2 * greatest or bool(SPANS & self._units.keys())
+        is_exception = 0 < self.counts["measure"] < self.counts["plain"] and is_odd
+        if is_exception or ("%" in self._units and 0 < greatest <= 1):
             places.append(self._firsts["plain"])
         if len(places) > 1:
             advice = "convert them to one, or list it under categories"

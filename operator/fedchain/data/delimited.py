@@ -110,18 +110,31 @@ def first_row(path: Path, encoding: str | None, is_first: Callable[[list[str]], 
     return _first_row(path, encoding, _SEPARATORS, is_first) or _first_row(path, encoding, " ", is_spaced)
 
 
+def _are_alike(one: list[str], other: list[str]) -> bool:
+    """Rows agree in where their numbers are, and the pieces of a sentence do not."""
+    kinds = [(parse(ours).kind, parse(theirs).kind) for ours, theirs in zip(one, other, strict=True)]
+    return kinds.count(("plain", "plain")) >= max(1, sum({*each} == {"plain", "word"} for each in kinds))
+
+
 def _has_swallowed_rows(cells: list[str], separator: str) -> bool:
     """Whether a cell of several lines is really the end of one row, any whole ones, and the start of another."""
     for place, cell in ((place, cell) for place, cell in enumerate(cells) if "\n" in cell):
-        first, *rest = (each.split(separator.strip(" ") or None) for each in cell.split("\n"))
-        top, *middle, bottom = [*cells[:place], *first], *rest[:-1], [*rest[-1], *cells[place + 1 :]]
-        if len(top) == len(bottom) == len(cells):
-            kinds = [(parse(one).kind, parse(other).kind) for one, other in zip(top, bottom, strict=True)]
-            del kinds[place]
-            # Rows agree in where their numbers are, and the pieces of a sentence do not.
-            agree, differ = kinds.count(("plain", "plain")), sum({*each} == {"plain", "word"} for each in kinds)
-            if agree >= differ or any(len(each) == len(top) for each in middle):
-                return True
+        first, *middle, last = (each.split(separator.strip(" ") or None) for each in cell.split("\n"))
+        # The two cells that hold the quotes may hold separators too, so the others are counted from the ends.
+        after = len(cells) - place - 1
+        if len(first) <= after or len(last) <= place:
+            continue
+        top, bottom = [*cells[:place], *first[len(first) - after :]], [*last[:place], *cells[place + 1 :]]
+        has_rows = (
+            bool(middle) and all(len(each) >= len(cells) or not any(each) for each in middle) and any(map(any, middle))
+        )
+        # A quote that was meant to open a cell has closed this one, and its partner is left.
+        if (
+            has_rows
+            or _are_alike(top, bottom)
+            or (cell.count('"') == 1 and cell.endswith('"') and len(last) == place + 1)
+        ):
+            return True
     return False
 
 
@@ -191,8 +204,9 @@ class _Body:
         """Such as `(2 rows)`, or `Total,412`."""
         if self._first.separator == " ":
             return filled[0].startswith(("(", "#"))
-        has_values = any(parse(each).kind == "plain" for each in filled)
-        return count < self._named and (is_summary(filled[0]) or (2 * count <= self._named and not has_values))
+        is_alone = len(filled) == 1 and parse(filled[0]).kind != "plain"
+        is_sentence = filled[0].count(" ") > 1 and 2 * count <= self._named + 1
+        return count < self._named and (is_alone or is_sentence or is_summary(filled[0]))
 
 
 def _through_a_quote(lines: Iterable[str]) -> Iterator[str]:

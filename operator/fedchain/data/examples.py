@@ -1,7 +1,7 @@
 """A dataset, as every reader returns it."""
 
 import hashlib
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
@@ -25,6 +25,9 @@ from fedchain.data.schema import NO_CLASS, Layout, Schema, name_key
 from fedchain.data.units import require_units
 from fedchain.errors import DataError
 from fedchain.tensors import Array
+
+Vocabulary = Mapping[str, Mapping[str, float]]
+"""A model's categories by column, with the number that stands for each."""
 
 
 class _Description(Model):

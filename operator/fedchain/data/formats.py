@@ -11,7 +11,7 @@ from fedchain import plugins
 from fedchain.api.source import Source
 from fedchain.data import identifiers
 from fedchain.data.cache import Cache
-from fedchain.data.examples import Examples
+from fedchain.data.examples import Examples, Vocabulary
 from fedchain.data.needs import Needs as Needs
 from fedchain.data.schema import Schema
 from fedchain.errors import DataError, FedChainError
@@ -37,10 +37,6 @@ class Reader(Protocol):
 
     def write(self, examples: Examples, rows: Array, source: Source, target: Path) -> dict[str, Any]:
         """Save some rows of what was read, in the same format. Returns the fields of a source that reads them."""
-
-
-class TableReader(Protocol):
-    def read_inputs(self, path: Path, schema: Schema, keep: Sequence[str]) -> Examples: ...
 
 
 def reader(data_format: str) -> Reader:
@@ -114,14 +110,13 @@ def read_like(path: Path, source: Source, schema: Schema, cache: Cache = Cache()
     return read(path, source, needs).with_classes(schema.classes, skip_strangers=True).conformed(schema)
 
 
-def read_inputs(path: Path, schema: Schema, keep: Sequence[str] = ()) -> Examples:
+def read_inputs(path: Path, schema: Schema, keep: Sequence[str] = (), vocabulary: Vocabulary | None = None) -> Examples:
     """A table's `origin` has each row's line, its patient, and the columns to `keep`."""
     with _naming(path, str(path)):
-        is_own = schema.reading and schema.reading.format not in _MODULES
-        if not is_own and schema.format in ("Table", "Heartbeats"):
-            return cast(TableReader, reader(schema.format)).read_inputs(path, schema, keep)
-        if keep:
+        own = schema.reading.format if schema.reading and schema.reading.format not in _MODULES else None
+        if keep and (own or schema.format not in ("Table", "Heartbeats")):
             raise DataError("only a table has columns to keep")
-        if schema.reading and is_own:
-            return _by_own_reader(schema.reading.format, path).with_classes([], skip_strangers=True).conformed(schema)
-        return reader(schema.format).read_inputs(path, schema)
+        if own:
+            return _by_own_reader(own, path).with_classes([], skip_strangers=True).conformed(schema)
+        options: dict[str, Any] = {"Table": {"keep": keep, "vocabulary": vocabulary}, "Heartbeats": {"keep": keep}}
+        return reader(schema.format).read_inputs(path, schema, **options.get(schema.format, {}))

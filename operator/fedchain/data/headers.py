@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from fedchain.api.source import Reading
 from fedchain.data.blocks import Block, Skips
 from fedchain.data.schema import name_key
 from fedchain.data.sheets import Sheet, open_sheet
@@ -34,11 +35,11 @@ class Header:
     is_in_file: bool = True
 
     @classmethod
-    def found(cls, path: Path, encoding: str | None, needed: list[str], width: int = 2) -> Self:
+    def found(cls, path: Path, reading: Reading, needed: list[str], width: int = 2) -> Self:
         keys = set(map(name_key, needed))
         # A title may be one of the names too, but stands alone in its row.
         sheet = open_sheet(
-            path, encoding, lambda cells: _filled(cells) >= min(2, width) and bool(keys & set(map(name_key, cells)))
+            path, reading, lambda cells: _filled(cells) >= min(2, width) and bool(keys & set(map(name_key, cells)))
         )
         # A file with no header has a record there, so only names that the manifest gives are ever repeated.
         if not sheet:
@@ -55,14 +56,14 @@ class Header:
         return cls(sheet, cells).having(needed)
 
     @classmethod
-    def given(cls, path: Path, encoding: str | None, names: list[str]) -> Self:
+    def given(cls, path: Path, reading: Reading, names: list[str]) -> Self:
         """For a file that has none, or has the same."""
 
         def is_first(cells: list[str]) -> bool:
             fits = len(cells) >= len(names) and not any(cells[len(names) :])
             return fits and (_filled(cells) >= min(2, len(names)) or any(map(_is_number, cells)))
 
-        if not (sheet := open_sheet(path, encoding, is_first)):
+        if not (sheet := open_sheet(path, reading, is_first)):
             raise DataError(f"columns names {len(names)} columns, and the file's rows do not have so many")
         for line, cells in enumerate(sheet.first.above, 1):
             if any(map(_is_number, cells)):

@@ -31,9 +31,9 @@ _CLASS_OF = {key: number for number, name in enumerate(ECG_CLASSES) for key in (
 _LEAST_CELLS = 10
 
 
-def _header(path: Path, encoding: str | None) -> Header:
+def _header(path: Path, reading: Reading) -> Header:
     """Columns that have no names get their numbers."""
-    if not (sheet := open_sheet(path, encoding, lambda cells: len(list(filter(None, cells))) >= _LEAST_CELLS)):
+    if not (sheet := open_sheet(path, reading, lambda cells: len(list(filter(None, cells))) >= _LEAST_CELLS)):
         raise DataError(f"a row must have {SAMPLES} samples and a class", "the first has too few cells")
     cells = sheet.first.cells
     values = np.array([np.fmax(*each.readings) if each.kind == "plain" else np.nan for each in map(parse, cells)])
@@ -63,7 +63,7 @@ def _require_samples(count: int) -> None:
 
 
 def read(path: Path, source: Source, needs: Needs) -> Examples:
-    header = _header(path, source.encoding)
+    header = _header(path, source.reading)
     others = [*filter(None, [source.label, source.patient]), *(source.ignore or ())]
     names = _in_time_order(header.having(others).others(others))
     label = source.label or names.pop()
@@ -78,7 +78,7 @@ def read(path: Path, source: Source, needs: Needs) -> Examples:
 def read_inputs(path: Path, schema: Schema, keep: Sequence[str] = ()) -> Examples:
     """One more numbered column must be the class, or nothing says which of them is not a sample."""
     reading = schema.reading or Reading(format="Heartbeats")
-    header = _header(path, reading.encoding)
+    header = _header(path, reading)
     names = _in_time_order(header.others([*keep, *filter(None, [reading.patient])]))
     numbered = [name for name in names[SAMPLES:] if name.startswith("#")]
     _require_samples(min(SAMPLES, len(names)) + len(numbered[1:]))

@@ -43,7 +43,7 @@ def _rows(table: Path, source: Source, skipped: dict[str, str]) -> dict[str, tup
     assert source.label
     if not table.exists():
         raise DataError(f"there is no table {source.labels}")
-    header = Header.found(table, source.encoding, list(filter(None, [source.label, source.file, source.patient])))
+    header = Header.found(table, source.reading, list(filter(None, [source.label, source.file, source.patient])))
     columns = [source.file or next(filter(None, header.names)), source.label, *filter(None, [source.patient])]
     rows: dict[str, tuple[str, str | None]] = {}
     skips, labels = Skips(), Labels(source.relabel)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fedchain.api.base import Model
-from fedchain.data.examples import Examples
+from fedchain.data.examples import Examples, Vocabulary
 from fedchain.data.identifiers import FEWEST_PATIENTS, common_words
 from fedchain.data.naming import count_patients
 from fedchain.data.rows import blocks
@@ -48,18 +48,25 @@ def _rounded(value: float, direction: int, width: float) -> float:
     return round(float(direction * math.ceil(direction * value * 10.0**digits) / 10.0**digits), digits)
 
 
+def _lowest(values: Array, records: Array) -> float:
+    """The mean of five patients' least values, after the few that may be typing errors or in another unit."""
+    order = np.argsort(values)
+    least = np.sort(values[order][np.unique(records[order], return_index=True)[1]])
+    passed = min(len(least) // 20, max(FEWEST_PATIENTS - 1, len(least) // 100))
+    return float(least[passed : passed + FEWEST_PATIENTS].mean(dtype=np.float64))
+
+
 def _bounds(values: Array, records: Array) -> dict[str, float | bool]:
     """As far again as the values spread, and for amounts no lower than half of the least."""
-    if count_patients(records) < FEWEST_PATIENTS:
+    # A long tail is wild too, and is real where several patients are in it.
+    if count_patients(records[is_wild := are_wild(values)]) < 2 * FEWEST_PATIENTS:
+        values, records = values[~is_wild], records[~is_wild]
+    if count_patients(records) < 2 * FEWEST_PATIENTS:
         return {}
-    has_zeros = bool(values.min() == 0 and count_patients(records[values > 0]) >= FEWEST_PATIENTS)
-    ordered = np.sort(values[values > 0] if has_zeros else values).astype(np.float64)
-    # The few at each end may be typing errors, or in another unit.
-    ends = min(len(ordered) // 20, max(FEWEST_PATIENTS - 1, len(ordered) // 100))
-    usual = ordered[ends : len(ordered) - ends]
-    least, most = usual[0], usual[-1]
-    if (tame := usual[~are_wild(usual)]).size and len(usual) - len(tame) < FEWEST_PATIENTS:
-        least, most = tame[0], tame[-1]
+    zeros, positives = count_patients(records[values == 0]), count_patients(records[values > 0])
+    if has_zeros := bool(values.min() == 0 and zeros >= FEWEST_PATIENTS and positives >= 2 * FEWEST_PATIENTS):
+        values, records = values[values > 0], records[values > 0]
+    least, most = sorted([_lowest(values, records), -_lowest(-values, records)])
     width = most - least or max(abs(most), 1)
     low = max(least - width, least / 2) if least >= 0 else least - width
     return {"low": _rounded(low, -1, width), "high": _rounded(most + width, 1, width), "has_zeros": has_zeros}
@@ -112,7 +119,7 @@ class _Check:
 def flags_of(
     examples: Examples,
     ranges: Mapping[str, Range],
-    vocabulary: Mapping[str, Mapping[str, float]],
+    vocabulary: Vocabulary,
     accepted: Collection[str] = (),
 ) -> Array:
     """For each row, what in it is unlike the evaluation data. Raises if a whole column is, unless that is accepted."""

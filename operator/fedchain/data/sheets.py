@@ -9,11 +9,14 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from fedchain.api.source import Reading
 from fedchain.data import delimited
 from fedchain.data.blocks import Block, Cells, Skips, records, text_of
+from fedchain.data.columns import missing_codes
 from fedchain.data.delimited import Row
 from fedchain.data.folders import is_stray
 from fedchain.data.rows import spans
+from fedchain.data.schema import name_key
 from fedchain.errors import DataError, listing
 
 _WORKBOOKS, _PARQUET = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"), (".parquet", ".pq")
@@ -59,15 +62,15 @@ def _find_file(path: Path) -> Path:
     return tables[0]
 
 
-def open_sheet(path: Path, encoding: str | None, is_first: IsFirst) -> Sheet | None:
+def open_sheet(path: Path, reading: Reading, is_first: IsFirst) -> Sheet | None:
     """From the first row that fits."""
-    path = _find_file(path)
+    path, encoding = _find_file(path), reading.encoding
     if path.suffix.lower() in _WORKBOOKS:
         return _workbook(path, is_first)
     if path.suffix.lower() in _PARQUET:
         return _parquet(path)
     if path.suffix.lower() in _STATISTICAL:
-        return _statistical(path, encoding)
+        return _statistical(path, reading)
     if not (first := delimited.first_row(path, encoding, is_first)):
         return None
 
@@ -136,6 +139,8 @@ def _workbook(path: Path, is_first: IsFirst) -> Sheet | None:
 def _decoded(cells: Cells) -> Cells:
     if pa.types.is_dictionary(cells.type):
         return cells.dictionary_decode()
+    if isinstance(cells.type, pa.BaseExtensionType):
+        return _typed(cells.to_pylist())
     return cells.cast(pa.string()) if pa.types.is_null(cells.type) else cells
 
 
@@ -158,14 +163,22 @@ def _parquet(path: Path) -> Sheet:
     return Sheet(Row(0, [each.strip() for each in names]), blocks)
 
 
-def _with_value_labels(values: Any, labels: dict[object, str]) -> Cells:
+def _with_value_labels(values: Any, labels: dict[Any, str], missing: set[str]) -> Cells:
     """A scale that has words only for its ends, or for its missing codes, stays numbers."""
-    if labels and values.dropna().isin(list(labels)).all():
-        values = values.map(labels)
-    return _decoded(pa.array(values, from_pandas=True))
+    codes = (
+        {each for each in values.dropna().unique().tolist() if name_key(text_of(each)) not in missing}
+        if labels
+        else set()
+    )
+    named, bare = codes & labels.keys(), codes - labels.keys()
+    if len(named) <= len(bare) or any(min(named) < each < max(named) for each in bare):
+        return _decoded(pa.array(values, from_pandas=True))
+    # A code that is declared missing stays a code, so that it is found.
+    words = values.map(lambda code: labels[code] if code in named else text_of(code), na_action="ignore")
+    return pa.array(words, pa.string(), from_pandas=True)
 
 
-def _statistical(path: Path, encoding: str | None) -> Sheet:
+def _statistical(path: Path, reading: Reading) -> Sheet:
     """The values that the file itself declares missing are gaps."""
     import pyreadstat
 
@@ -173,14 +186,17 @@ def _statistical(path: Path, encoding: str | None) -> Sheet:
     kind = _STATISTICAL[path.suffix.lower()]
     try:
         with _damaged("of SPSS, SAS or Stata", pyreadstat.ReadstatError, pyreadstat.PyreadstatError, OverflowError):
-            options = {"encoding": encoding} if encoding and kind != "por" else {}
+            options = {"encoding": reading.encoding} if reading.encoding and kind != "por" else {}
             frame, about = getattr(pyreadstat, f"read_{kind}")(str(path), **options)
     except UnicodeError:
         raise DataError("the file's text is not in the encoding that it states: set encoding, such as cp1252") from None
-    labels = about.variable_value_labels
-    whole = Block.of(
-        1 + np.arange(len(frame)), (_with_value_labels(frame[name], labels.get(name, {})) for name in frame)
-    )
+    labels, codes = about.variable_value_labels, missing_codes(reading)
+
+    def column(name: str) -> Cells:
+        missing = {name_key(each) for key in ("*", name_key(name)) for each in codes.get(key, ())}
+        return _with_value_labels(frame[name], labels.get(name, {}), missing)
+
+    whole = Block.of(1 + np.arange(len(frame)), map(column, frame))
 
     def blocks(_: bool, __: int, step: int, ___: Skips) -> Iterator[Block]:
         return (Block(whole.lines[span], whole.table[span]) for span in spans(len(whole), step))

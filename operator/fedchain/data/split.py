@@ -48,10 +48,10 @@ def deal(examples: Examples, dealing: Dealing, validation: Part, test: Part, hol
     if hold_out == "DS2":
         test = _are_of(examples, DS2)
         is_free &= test | _are_of(examples, DS1)
-    fixed = []
-    for part in (test, validation):
-        fixed.append(rows[is_free & part] if isinstance(part, np.ndarray) else rows[:0])
-        is_free[fixed[-1]] = False
+    fixed = [rows[part] if isinstance(part, np.ndarray) else rows[:0] for part in (test, validation)]
+    if len(np.intersect1d(fixed[0], fixed[1])):
+        raise FedChainError("the test and validation sets ask for the same examples")
+    is_free[np.concatenate(fixed)] = False
     pool = rows[is_free]
     _, groups = np.unique(examples.records[pool] if hold_out == "patients" else pool, return_inverse=True)
     order = _stratified(_classes_of(groups, examples.labels[pool]), random)
@@ -112,7 +112,8 @@ def _count(share: float, groups: int) -> int:
 
 
 def _are_of(examples: Examples, records: list[str]) -> Array:
-    names = examples.origin.get("record", np.array([], str))
+    paths = examples.origin.get("record", np.array([], str))
+    names = np.strings.rpartition(paths, "/")[2] if len(paths) else paths
     if absent := sorted(set(records) - set(np.unique(names))):
         raise FedChainError(f"holding out DS2 needs MIT-BIH's WFDB records; these are missing: {listing(absent)}")
     return np.isin(names, records)

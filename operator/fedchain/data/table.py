@@ -9,8 +9,8 @@ import numpy as np
 from fedchain.api.source import Reading, Source
 from fedchain.data import keys
 from fedchain.data.blocks import EMPTY, Block, Skips, distinct, where
-from fedchain.data.columns import Markers
-from fedchain.data.examples import Examples
+from fedchain.data.columns import Markers, missing_codes
+from fedchain.data.examples import Examples, Vocabulary
 from fedchain.data.headers import Header, NoHeader
 from fedchain.data.identifiers import may_be_row_number, patient_key, patient_numbers
 from fedchain.data.naming import Labels
@@ -18,7 +18,7 @@ from fedchain.data.needs import Needs
 from fedchain.data.repeats import likely_patients
 from fedchain.data.schema import Layout, Schema, name_key
 from fedchain.data.table_writing import write as write
-from fedchain.data.values import Values, missing_codes
+from fedchain.data.values import Values
 from fedchain.errors import DataError
 from fedchain.tensors import Array
 
@@ -118,8 +118,8 @@ def _with_likely_patients(examples: Examples, unused: list[Array]) -> Examples:
 def _header_of(path: Path, source: Source) -> Header:
     assert source.label
     if source.columns:
-        return Header.given(path, source.encoding, source.columns)
-    return Header.found(path, source.encoding, [source.label])
+        return Header.given(path, source.reading, source.columns)
+    return Header.found(path, source.reading, [source.label])
 
 
 def read(path: Path, source: Source, needs: Needs) -> Examples:
@@ -139,14 +139,14 @@ def texts_at(path: Path, source: Source, name: str, lines: Array) -> Array:
 def _header_for(path: Path, schema: Schema, reading: Reading) -> Header:
     """A file with no header has the columns that the model was trained from, or its inputs alone."""
     try:
-        return Header.found(path, reading.encoding, schema.columns, len(schema.columns))
+        return Header.found(path, reading, schema.columns, len(schema.columns))
     except NoHeader:
         if not reading.columns:
             raise
     try:
-        return Header.given(path, reading.encoding, reading.columns).having(schema.columns)
+        return Header.given(path, reading, reading.columns).having(schema.columns)
     except DataError:
-        return Header.given(path, reading.encoding, schema.columns)
+        return Header.given(path, reading, schema.columns)
 
 
 def read_rows(
@@ -180,9 +180,8 @@ def read_rows(
     return replace(found, origin=origin, skipped=header.sheet.skipped | skips.named())
 
 
-def read_inputs(path: Path, schema: Schema, keep: Sequence[str] = ()) -> Examples:
+def read_inputs(path: Path, schema: Schema, keep: Sequence[str] = (), vocabulary: Vocabulary | None = None) -> Examples:
     reading = schema.reading or Reading(format="Table")
     header = _header_for(path, schema, reading)
-    return read_rows(header, Values(header, schema.columns, reading, schema.categories), reading, keep).conformed(
-        schema
-    )
+    values = Values(header, schema.columns, reading, schema.categories, vocabulary=vocabulary)
+    return read_rows(header, values, reading, keep).conformed(schema)

@@ -7,6 +7,8 @@ from fedchain.data.schema import name_key
 from fedchain.errors import DataError
 
 DAYS = "days since 1970"
+SPANS = {"hour", "day", "week", "month"}
+"""Of time, and short enough to be the exception in a column of years or of days."""
 _KNOWN = re.compile(
     r"[%‰$€£¥]|°.*|.*/[^\W\d].*|[kcdmunpf](g|l|m|mol|eq|iu|u|s|gy|pa|cal|hz|v)[23]?|mol|iu|gy|m2|cc|mmhg|cmh2o|bpm"
     r"|lb|oz|ft|inch|unit|second|minute|hour|day|week|month|year"

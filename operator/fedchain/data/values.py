@@ -7,8 +7,8 @@ import numpy as np
 
 from fedchain.api.source import Reading
 from fedchain.data.blocks import Block
-from fedchain.data.columns import Column, Content, Markers
-from fedchain.data.examples import Examples
+from fedchain.data.columns import Column, Content, Markers, missing_codes
+from fedchain.data.examples import Examples, Vocabulary
 from fedchain.data.headers import Header
 from fedchain.data.naming import merge_note
 from fedchain.data.rows import RowSpool
@@ -21,14 +21,6 @@ def _keys(names: Iterable[str] | None) -> set[str]:
     return set(map(name_key, names or ()))
 
 
-def missing_codes(reading: Reading) -> dict[str, list[str]]:
-    """By the column's key."""
-    codes: dict[str, list[str]] = {}
-    for name, code in reading.missing_codes():
-        codes.setdefault(name_key(name), []).append(code)
-    return codes
-
-
 class Values:
     def __init__(
         self,
@@ -38,6 +30,7 @@ class Values:
         categories: Collection[str] | None = None,
         folder: Path | None = None,
         are_samples: bool = False,
+        vocabulary: Vocabulary | None = None,
     ) -> None:
         """`categories` are a task's or a model's. If they are known, `<5` is a category there, and else a number."""
         self._header, self._folder, self._spool = header, folder, RowSpool(folder)
@@ -48,7 +41,8 @@ class Values:
 
         def column(name: str, key: str) -> Column:
             expected: Content | None = None if categories is None else "categories" if key in worded else "numbers"
-            markers = Markers([*codes[key], *common]) if key in codes else everywhere
+            words = (vocabulary or {}).get(name, ())
+            markers = Markers([*codes.get(key, ()), *common], words) if key in codes or words else everywhere
             return Column(
                 name,
                 markers,

@@ -113,7 +113,7 @@ def _read(path: Path, wanted: list[str] | None, pattern: str | None, needs: Need
         np.empty(0, np.int64) if predicts else np.concatenate(labels),
         in_order_met(identities)[numbers] if pattern else numbers,
         bool(pattern),
-        origin={"record": np.array([each.stem for each in read.values()])[numbers], "sample": np.concatenate(samples)},
+        origin={"record": np.array(list(read))[numbers], "sample": np.concatenate(samples)},
         files=np.array(list(read.values()))[numbers].tolist(),
         skipped=skipped,
         notes=[f"{count:,} of the records: {what}" for what, count in notes.most_common()],
