@@ -23,12 +23,15 @@ async def test_only_the_hospital_learns_of_its_unlabelled_rows_and_of_those_in_t
     size = len(pd.read_csv(folder / "b.csv"))
     edit(folder / "b.csv", lambda table: pd.concat([table, table[:30].assign(outcome="")]))
     edit(folder / "test.csv", lambda table: pd.concat([table, pd.read_csv(folder / "b.csv")[:7]]))
+    edit(folder / "c.csv", lambda table: table.assign(pressure=table.pressure + 100))
     dataset = PRIVATE | {"missing": {"pulse": ["777", "999"]}}
     async with running(folder, dataset=dataset, rounds=1, attended=False) as federation:
         result, model = await federation.finished()
         at_the_hub = b"".join((await federation.files()).values()) + federation.progress.model_dump_json().encode()
     notices = {name: notice_file(folder / "state" / name, federation.uid) for name in "abc"}
-    assert [name for name, file in notices.items() if file.exists()] == ["b"]
+    assert [name for name, file in notices.items() if file.exists()] == ["b", "c"]
+    assert "unlike the validation set: column 'pressure' is outside" in notices["c"].read_text()
+    assert b"unlike" not in at_the_hub
     assert notices["b"].read_text().startswith("7 of the patients in the test set")
     assert b"seem to be" not in at_the_hub
     assert result.hospitals["b"].examples == size + 30
@@ -66,4 +69,4 @@ def test_rows_that_are_equal_by_chance_are_no_overlap(seed, levels, count):
 
 def test_a_patient_is_known_by_name_although_no_row_is_the_same():
     own = Examples.of(np.eye(3), list("aaa"), ["P1", "P2", "P2"])
-    assert Overlap.of(own, Examples.of(2 * np.eye(3), list("aaa"), ["p2", "p2", "P3"])) == Overlap(0, 1)
+    assert Overlap.of(own, Examples.of(2 * np.eye(3), list("aaa"), ["p2", "p2", "P3"])) == Overlap(0, 1, [])

@@ -17,7 +17,7 @@ from fedchain.api.task import TaskSpec
 from fedchain.data import formats
 from fedchain.data.cache import Cache
 from fedchain.data.examples import Examples
-from fedchain.data.ranges import flags_of, ranges_of
+from fedchain.data.ranges import Comparison, ranges_of
 from fedchain.learning.beginning import begin
 from fedchain.learning.table_features import TableFeatures
 from tests import samples
@@ -118,8 +118,17 @@ def test_ordinary_rows_are_seldom_flagged_and_wild_ones_do_not_widen_the_range(k
     validation, new = (Examples.of(DRAWS[kind](random, size)[:, None]) for size in (count, 1000))
     validation.inputs[:2] = [[99_999], [np.nan]]
     ranges = ranges_of(validation)
-    assert ranges["x0"].high < 2000
-    assert (flags_of(new, ranges, {}) != "").mean() < 0.1
+    assert (ranges["x0"].high or 0) < 2000
+    assert (Comparison(new, ranges, {}).flags() != "").mean() < 0.1
+
+
+def test_another_coding_is_refused_and_little_of_what_is_often_none_is_not_flagged():
+    random = np.random.default_rng(0)
+    sexes, amounts = random.integers(2, size=200), random.uniform(0.8, 4, 200) * (random.random(200) < 0.5)
+    ranges = ranges_of(Examples.of(np.c_[sexes, amounts]))
+    comparison = Comparison(Examples.of(np.c_[sexes + 1, np.full(200, 0.1)]), ranges, {})
+    assert comparison.faults().startswith("column 'x0' is neither 0 nor 1")
+    assert set(comparison.flags()) == {"", "x0 is neither 0 nor 1"}
 
 
 def test_a_range_holds_no_value_of_one_patient():

@@ -42,6 +42,7 @@ def values(folder, cells, **options):
         (["37.5°C", "39 °C"], [37.5, 39], "°C", 0),
         (["$1,200.50", "$80"], [1200.5, 80], "$", 0),
         (["1 tablet", "2 tablets", "3 tablets"], [1, 2, 3], "tablet", 0),
+        (["4.2", "5.9 H", "1.1 L", "4", "9.9*", "4.4"], np.float32([4.2, 5.9, 1.1, 4, 9.9, 4.4]).tolist(), None, 0),
         (["2,50,000", "980"], [250_000, 980], None, 0),
     ],
 )
@@ -255,6 +256,15 @@ def test_rows_with_no_label_are_skipped_and_counted(tmp_path):
     assert read(tmp_path, "x,outcome\n1,\n2,yes\n", relabel={"": "no"}).schema.classes == ["no", "yes"]
 
 
+def test_outcomes_that_are_on_other_rows_than_their_predictors_are_refused(tmp_path):
+    with pytest.raises(DataError, match="merge each patient's rows"):
+        read(tmp_path, "id,event,age,outcome\n1,first,63,\n1,last,,no\n2,first,70,\n2,last,,yes\n", patient="id")
+
+
+def test_blood_pressure_in_one_cell_is_no_category(tmp_path):
+    assert "pairs of numbers" in column(tmp_path, [f"{120 + each}/80" for each in range(20)]).unusable["x"]
+
+
 def test_columns_may_share_a_name_if_they_are_not_read(tmp_path):
     assert (
         len(read(tmp_path, "a,Complete?,b,Complete?,outcome\n1,x,2,y,ill\n", ignore=["complete?"]).schema.columns) == 2
@@ -302,6 +312,7 @@ def test_files_of_spss_stata_and_sas(tmp_path, name, options, ages, sexes):
     path, source = tmp_path / name, Source(format="Table", path=name, label="outcome")
     getattr(pyreadstat, f"write_{name[2:].replace('xpt', 'xport')}")(CODED, str(path), **options)
     assert spelt(formats.read(path, source)) == [list(each) for each in zip(ages, sexes, [0, 3, 9], strict=True)]
+    assert any("9 (worst) is read as a number" in each for each in formats.read(path, source).notes) == bool(options)
     path.write_bytes(path.read_bytes()[:100])
     with pytest.raises(DataError, match="is damaged"):
         formats.read(path, source)
@@ -334,7 +345,7 @@ def test_inspect_profiles_each_column(tmp_path, command):
     assert (columns["crp"]["atLimit"], columns["crp"]["missingShare"]) == (2, pytest.approx(1 / 103, abs=1e-6))
     assert [name for name, each in columns.items() if each["givesLabelAway"]] == ["ward", "days to death"]
     assert (found["duplicates"], found["leftOut"]) == (2, ["seen"])
-    assert list(found["overlaps"].values()) == [{"rows": 7, "patients": 7}]
+    assert list(found["overlaps"].values()) == [{"rows": 7, "patients": 7, "lines": [*range(2, 9)]}]
     shown = command(*words)[1]
     assert all(
         each in shown for each in ("given away by 'ward'", "7 of the patients", "'seen' holds dates", "a | b | icu")

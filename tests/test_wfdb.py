@@ -4,6 +4,7 @@ import wfdb
 
 from fedchain.api.source import Source
 from fedchain.data import beats, formats, wfdb_records
+from fedchain.data.schema import Schema
 from fedchain.errors import DataError
 from tests.samples import write_record
 
@@ -145,3 +146,17 @@ def test_records_of_one_name_in_two_folders_are_told_apart(tmp_path):
         write_record(tmp_path / patient, "r", "NNNN")
     examples = formats.read(tmp_path, Source(format="WFDB", path="x"))
     assert set(examples.origin["record"]) == {"p1/r", "p2/r"}
+
+
+def test_beats_are_not_cut_from_a_lead_that_records_only_noise(tmp_path):
+    write_record(tmp_path, "whole", "NNVNNVNNVNNN")
+    trace = wfdb.read_record(tmp_path / "whole.hea", layout="uniform").signals.values[:, 0]
+    noise = np.random.default_rng(0).normal(0, 0.02, (2, len(trace)))
+    for name, signals in {"off": [noise[0], trace], "noise": noise}.items():
+        options = {"fs": 360, "kind": "physical", "formats": "16", "units": ["mV"] * 2}
+        wfdb.write_signals(tmp_path / name, np.transpose(signals), channel_names=["II", "V5"], **options)
+    (tmp_path / "whole.atr").unlink()
+    found = formats.read_inputs(tmp_path, Schema(format="WFDB", beat_form="InContext", classes=[]))
+    whole, off = (found.inputs[found.origin["record"] == name] for name in ("whole", "off"))
+    assert (len(off), found.skipped) == (12, {"noise": "it has no beats"})
+    np.testing.assert_allclose(off, whole, atol=0.02)

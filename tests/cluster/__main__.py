@@ -23,7 +23,7 @@ from tests.cluster.programs import ClusterError, require, search_path
 PROGRAMS = (
     *api_server.PROGRAMS,
     *("kube-controller-manager", "kube-scheduler", "kubelet", "kube-proxy", "kubectl", "helm", "coredns"),
-    *("containerd", "runc", "catatonit", str(node.CNI_PLUGINS / "bridge"), "ip", "iptables", "conntrack"),
+    *("containerd", "ctr", "runc", "catatonit", str(node.CNI_PLUGINS / "bridge"), "ip", "iptables", "conntrack"),
     *("buildah", "docker-registry", "mmdebstrap", "micromamba", "unshare", "nsenter", "setpriv"),
 )
 NAMESPACES = ("--mount", "--net", "--uts", "--ipc")

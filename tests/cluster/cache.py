@@ -9,8 +9,10 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 
+from tests.cluster import cuda
 from tests.cluster.programs import REPOSITORY, run
 from tests.cluster.releases import check_out_0_1
 
@@ -41,7 +43,9 @@ def locked(name: str) -> Iterator[None]:
 
 
 def current() -> Materials:
-    return _materials(REPOSITORY, (REPOSITORY / ".python-version").read_text().strip())
+    return _materials(
+        REPOSITORY, (REPOSITORY / ".python-version").read_text().strip(), f"torch=={metadata.version('torch')}"
+    )
 
 
 def of_0_1() -> Materials:
@@ -81,6 +85,8 @@ def _wheelhouse(python: str, requirements: tuple[str, ...]) -> Path:
         with tempfile.TemporaryDirectory() as scratch:
             _install_python(python, prefix := Path(scratch, "python"))
             run(prefix / "bin/python", "-m", "pip", "wheel", "--quiet", f"--wheel-dir={target}", *requirements)
+        if python == "{}.{}".format(*sys.version_info):
+            cuda.empty_wheels(target)
 
     return _cached(f"wheelhouse-{python}", repr(requirements), make)
 

@@ -3,6 +3,7 @@
 import socket
 from pathlib import Path
 
+from tests.cluster import cuda
 from tests.cluster.api_server import ApiServer
 from tests.cluster.components import Components
 from tests.cluster.network import NODE_ADDRESS, NODE_NAME, POD_RANGE
@@ -30,6 +31,9 @@ def start_runtime(components: Components) -> None:
         restrict_oom_score_adj = true  # Lowering the score takes a capability that a sandboxed root may lack.
         disable_apparmor = true  # Profiles are machine-wide.
         cni = {{ bin_dir = "{CNI_PLUGINS}", conf_dir = "{network.parent}" }}
+        [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
+        runtime_type = "io.containerd.runc.v2"
+        base_runtime_spec = "{components.write("runtime.json", cuda.runtime_spec())}"
     """
     components.start("containerd", "containerd", "--config", components.write("containerd.toml", settings))
 

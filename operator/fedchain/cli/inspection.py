@@ -28,6 +28,11 @@ def _advice(whole: Examples, kept: Examples, source: Source) -> Iterator[str]:
             for name in names
         )
         yield f"{listing(reasons, most=50)}. List each under ignore, unless the task's evaluation data shows the same"
+    if empty := [repr(name) for name, gaps in kept.missing.items() if gaps == len(kept)]:
+        yield (
+            f"no row with a label has a value for {listing(empty)}"
+            + "; if other rows do, merge each patient's" * bool(len(kept.unlabelled))
+        )
     if source.format == "Table" and kept.names_patients and not source.patient:
         yield "some patients have several rows: set patient to the column that names them"
 
@@ -67,18 +72,20 @@ def inspect(source: Source, classes: list[str], against: tuple[str, ...], as_jso
     from fedchain.data import formats
     from fedchain.data.overlap import Overlap, duplicates
     from fedchain.data.profile import profiles
+    from fedchain.data.ranges import unlikeness
 
     whole = formats.read(Path(source.path), source, formats.Needs(finds_patients=True), classes)
     whole = whole.with_classes(classes) if classes else whole
     examples = whole.without(formats.telling_columns(whole, source))
-    examples = replace(examples, notes=[*examples.notes, *_advice(whole, examples, source)])
-    counts = np.bincount(examples.labels, minlength=len(examples.schema.classes)).tolist()
-    sizes, repeats = dict(zip(examples.schema.classes, counts, strict=True)), duplicates(examples)
-    columns = profiles(examples) if examples.schema.format == "Table" else {}
     others = {
         path: formats.read_like(Path(path), source.model_copy(update={"path": path}), examples.schema)
         for path in against
     }
+    unlike = filter(None, (unlikeness(examples, other, path) for path, other in others.items()))
+    examples = replace(examples, notes=[*examples.notes, *_advice(whole, examples, source), *unlike])
+    counts = np.bincount(examples.labels, minlength=len(examples.schema.classes)).tolist()
+    sizes, repeats = dict(zip(examples.schema.classes, counts, strict=True)), duplicates(examples)
+    columns = profiles(examples) if examples.schema.format == "Table" else {}
     overlaps = {path: Overlap.of(examples, other) for path, other in others.items()}
     if as_json:
         found = {"examples": len(examples), "patients": examples.patients, "classes": sizes, "format": source.format}

@@ -93,9 +93,12 @@ def predict(folder: Path, path: Path, keep: tuple[str, ...], accept: tuple[str, 
 
 def _flags(card: Card, examples: Examples, accept: tuple[str, ...]) -> Array:
     from fedchain.cli.output import print_notes
-    from fedchain.data.ranges import flags_of
+    from fedchain.data.ranges import Comparison
 
-    flags, notes = flags_of(examples, card.ranges, card.vocabulary, accept), []
+    comparison = Comparison(examples, card.ranges, card.vocabulary)
+    if faults := comparison.faults(accept):
+        raise FedChainError(f"the file is unlike what the model learnt from: {faults} (--accept COLUMN answers anyway)")
+    flags, notes = comparison.flags(), []
     for name, words in examples.words.items():
         known = set(card.vocabulary.get(name, words).values())
         if strange := [repr(word) for word, code in words.items() if code not in known]:

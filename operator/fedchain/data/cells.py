@@ -32,6 +32,8 @@ _PLACEHOLDER = re.compile(
 # The bits of the float32 2**101, and of as many hashes above it as stay finite.
 _FIRST_WORD, _WORDS = 0x72000000, 1 << 27
 _POWER = re.compile("(?<=[0-9])(?=[⁰¹²³⁴-⁹⁻])")
+# A laboratory's mark on an abnormal result. L alone is read as litres, which a column of bare numbers overlooks.
+_FLAG = re.compile(r"(?<=\d)(?: H| HH| LL| ?[*↑↓]+)$")
 _LONGEST_NUMBER = 80
 _NUMBER = re.compile(
     r"(?P<limit>[<>]=?|[≤≥])? ?(?P<currency>[$€£¥])? ?"
@@ -111,7 +113,7 @@ def parse(spelling: str) -> Cell:
         return Cell("plain", text, (inf, inf))
     if _DATE.fullmatch(tidy):
         return Cell("date", text)
-    return ((found := _NUMBER.fullmatch(tidy)) and _number(text, found)) or Cell("word", text)
+    return ((found := _NUMBER.fullmatch(_FLAG.sub("", tidy))) and _number(text, found)) or Cell("word", text)
 
 
 def days_of(date: str) -> Readings:

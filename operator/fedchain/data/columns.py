@@ -1,5 +1,6 @@
 """What one column holds, judged from all of its cells and from no other column's."""
 
+import re
 from collections import Counter
 from collections.abc import Collection
 from functools import lru_cache
@@ -25,6 +26,7 @@ _EXACT = ("plain", "measure")
 _NUMBERS = (*_EXACT, "limit", "suffixed")
 _USUAL_GAPS = pa.array(["", "NA", "N/A", "?", ".", "NULL", "null"])
 _FIRST_CELLS = 8
+_PAIR = re.compile(r"\d{2,3} ?/ ?\d{2,3}( ?mmHg)?")
 
 
 @lru_cache(maxsize=1 << 14)
@@ -257,6 +259,12 @@ class Column:
         if self.content == "dates":
             return "dates"
         kinds = len(self._spellings)
+        if (
+            kinds > 10
+            and all(_PAIR.fullmatch(each) or parse(each).kind != "word" for each in self._spellings)
+            and self.counts["word"]
+        ):
+            return "pairs of numbers, which need a column each"
         cells = sum(self.counts[kind] for kind in ("placeholder", "date", "word", "limit", "measure", "suffixed"))
         # A few cells must be sentences that nearly all differ. Among many, phrases that often differ are enough.
         is_prose = (
@@ -273,7 +281,8 @@ class Column:
     def unit(self) -> str | None:
         if self.content == "dates":
             return DAYS if self._is_included else None
-        return next(iter(self._units.values()))[0] if self.content == "numbers" and self._units else None
+        is_usual = self.counts["plain"] <= sum(self.counts[kind] for kind in _NUMBERS[1:])
+        return next(iter(self._units.values()))[0] if self.content == "numbers" and self._units and is_usual else None
 
     @property
     def has_decimal_commas(self) -> bool:
@@ -335,7 +344,7 @@ class Column:
         (least, greatest), (least_measure, greatest_measure) = self._sizes["plain"], self._sizes["measure"]
         # A unit that few cells give may be given for being another, as in an age of 6 months.
         is_odd = least_measure < least / 2 or greatest_measure > 2 * greatest or bool(SPANS & self._units.keys())
-        is_exception = 0 < self.counts["measure"] < self.counts["plain"] and is_odd
+        is_exception = 0 < self.counts["measure"] < self.counts["plain"] and is_odd and "l" not in self._units
         if is_exception or ("%" in self._units and 0 < greatest <= 1):
             places.append(self._firsts["plain"])
         if len(places) > 1:

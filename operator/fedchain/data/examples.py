@@ -165,7 +165,7 @@ class Examples:
             if (name_key(name) in own) == (name_key(name) in wanted) or self.missing.get(name) == len(self):
                 continue
             if name_key(name) in own:
-                advice = "list it under ignore, or under categories here and in any evaluation set"
+                advice = "recode it as numbers or, to train, list it under ignore, or under categories everywhere"
                 raise DataError(f"column {name!r} holds categories, where the task has numbers; {advice}")
             raise DataError(f"column {name!r} holds numbers, where the task has categories: list it under categories")
         return self._with_schema(categories=[name for name in self.schema.columns if name_key(name) in wanted])

@@ -44,6 +44,11 @@ _NAMES_AND_BIRTHS = [
     "(date|fecha|data) ?(de|di)? ?(naissance|nacimiento|nascita|nascimento)",
 ]
 _ROW_NUMBERS = [f"^({_ID})$"]
+_RECORD_NUMBERS = [
+    "(record|chart|case|study|accession|account) ?(id|no|nr|number)$|hospital ?number$",
+    f"(encounter|admission|hadm|stay|visit|sample|specimen) ?({_ID})",
+    "(fall|aufnahme) ?(id|nr|nummer)$",
+]
 _OTHERS = [
     f"({_OTHER})s? ?({_NAME}|{_ID})|({_NAME}) of (the )?({_OTHER})",
     # These can be clinical too, so they do not say whose a row is.
@@ -54,8 +59,8 @@ _OTHERS = [
     f"e ?mail|(tele|cell|mobile|home)?phone ?({_NUMBER}|home|work|mobile|cell)?$",
     "telefon|telecom|mobile ?(no|num|number)",
     f"^(({_PATIENT}) ?)?(contact|mobile|tel|fax|mail|zip)$",
-    "(record|chart|case|study|accession|insurance|policy|account|licen[cs]e) ?(id|no|nr|number)$|hospital ?number$",
-    f"(encounter|admission|hadm|stay|visit|sample|specimen) ?({_ID})",
+    "(insurance|policy|licen[cs]e) ?(id|no|nr|number)$",
+    *_RECORD_NUMBERS,
 ]
 # What says whose a row is, best first.
 _KEYS = [_PATIENT_NUMBERS, _NAMES_AND_BIRTHS, _ROW_NUMBERS]
@@ -81,7 +86,8 @@ def patient_key(identifiers: Collection[str]) -> list[str]:
 
 def patient_numbers(columns: Collection[str]) -> list[str]:
     """Those that are named like a patient's number or, failing that, a record's."""
-    return [name for name in columns if _matches(name, _PATIENT_NUMBERS)] or list(filter(may_be_row_number, columns))
+    kinds = _PATIENT_NUMBERS, [*_ROW_NUMBERS, *_RECORD_NUMBERS]
+    return next(filter(None, ([name for name in columns if _matches(name, each)] for each in kinds)), [])
 
 
 def may_be_row_number(column: str) -> bool:

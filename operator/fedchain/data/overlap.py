@@ -11,6 +11,7 @@ from fedchain.data.examples import Examples
 from fedchain.data.naming import count_patients
 from fedchain.data.rows import blocks
 from fedchain.data.schema import NO_CLASS, name_key
+from fedchain.errors import listing
 from fedchain.tensors import Array
 
 _SAMPLE_ROWS = 1000
@@ -59,7 +60,9 @@ class Overlap:
     rows: int
     """Of the evaluation set, whose values are also a row of the hospital's. 0 where chance explains them."""
     patients: int
-    """Of the evaluation set, who have such a row, or the name of one of the hospital's patients."""
+    """Of the evaluation set, who have the name of one of the hospital's patients or, failing any, such a row."""
+    lines: list[int]
+    """Theirs in the evaluation set's file, if it is a table that is at hand."""
 
     @classmethod
     def of(cls, own: Examples, evaluation: Examples) -> Self:
@@ -73,13 +76,16 @@ class Overlap:
         is_known = is_shared
         if own.names_patients and evaluation.names_patients and evaluation.identities is not None:
             assert own.identities is not None
-            is_known = is_shared | np.isin(evaluation.identities, own.identities)
-        return cls(int(is_shared.sum()), count_patients(evaluation.records[is_known]))
+            is_named = np.isin(evaluation.identities, own.identities)
+            is_known = is_named if is_named.any() else is_shared
+        lines = evaluation.origin["line"][is_known].tolist() if "line" in evaluation.origin else []
+        return cls(int(is_shared.sum()), count_patients(evaluation.records[is_known]), lines)
 
     def notice(self, what: str) -> str | None:
         if not self.patients:
             return None
         rows = f", {self.rows:,} of its rows with the very same values" * bool(self.rows)
+        rows += f" (lines {listing(map(str, self.lines))})" * bool(self.lines)
         return (
             f"{self.patients:,} of the patients in {what} seem to be this hospital's too{rows}. Scores on it will "
             "be too high, and the hub sees its rows: no ε covers them."

@@ -39,6 +39,7 @@ class Sheet:
     """Where the table begins."""
     _blocks: _Blocks
     skipped: dict[str, str] = field(default_factory=dict)
+    notes: Sequence[str] = ()
 
     def blocks(self, names: Sequence[str], is_header: bool, skips: Skips) -> Iterator[Block]:
         named = max(place for place, name in enumerate(names, 1) if name)
@@ -192,13 +193,19 @@ def _statistical(path: Path, reading: Reading) -> Sheet:
         raise DataError("the file's text is not in the encoding that it states: set encoding, such as cp1252") from None
     labels, codes = about.variable_value_labels, missing_codes(reading)
 
-    def column(name: str) -> Cells:
+    columns, notes = [], []
+    for name in frame:
         missing = {name_key(each) for key in ("*", name_key(name)) for each in codes.get(key, ())}
-        return _with_value_labels(frame[name], labels.get(name, {}), missing)
-
-    whole = Block.of(1 + np.arange(len(frame)), map(column, frame))
+        own = {code: word for code, word in labels.get(name, {}).items() if name_key(text_of(code)) not in missing}
+        columns.append(_with_value_labels(frame[name], own, missing))
+        is_numbers = pa.types.is_floating(columns[-1].type) or pa.types.is_integer(columns[-1].type)
+        if worded := [
+            f"{text_of(code)} ({word})" for code, word in own.items() if is_numbers and (frame[name] == code).any()
+        ]:
+            notes.append(f"in the column {name!r}, {listing(worded)} is read as a number, unless missing lists it")
+    whole = Block.of(1 + np.arange(len(frame)), columns)
 
     def blocks(_: bool, __: int, step: int, ___: Skips) -> Iterator[Block]:
         return (Block(whole.lines[span], whole.table[span]) for span in spans(len(whole), step))
 
-    return Sheet(Row(0, list(frame.columns)), blocks)
+    return Sheet(Row(0, list(frame.columns)), blocks, notes=notes)

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from fedchain.api.source import Reading, Source
-from fedchain.data import keys
+from fedchain.data import keys, rows
 from fedchain.data.blocks import EMPTY, Block, Skips, distinct, where
 from fedchain.data.columns import Markers, missing_codes
 from fedchain.data.examples import Examples, Vocabulary
@@ -92,8 +92,10 @@ def read_under(header: Header, source: Source, label: str, needs: Needs, samples
         labels=numbers,
         origin={LINE: np.concatenate(lines)},
         skipped=skipped | skips.named(but=EMPTY),
+        notes=[*found.notes, *header.sheet.notes],
         unlabelled=np.concatenate(unlabelled),
     )
+    _require_inputs(examples)
     named = examples.of_patients(np.concatenate(patients)) if source.patient or key else examples
     if source.patient:
         return named
@@ -104,6 +106,16 @@ def read_under(header: Header, source: Source, label: str, needs: Needs, samples
     if is_one_row_each or not needs.guesses_patients:
         return examples
     return _with_likely_patients(examples, [np.concatenate(each) for each in zip(*hinted, strict=True)])
+
+
+def _require_inputs(examples: Examples) -> None:
+    """A longitudinal export may have the outcome on one row, and all that predicts it on another."""
+    if len(examples) > 1 and len(examples.unlabelled) and len(examples) in examples.missing.values():
+        first = examples.inputs[:1]
+        if all(np.array_equal(each, np.broadcast_to(first, each.shape), True) for each in rows.blocks(examples.inputs)):
+            raise DataError(
+                "every input is empty or constant in the rows with a label; merge each patient's rows into one"
+            )
 
 
 def _with_likely_patients(examples: Examples, unused: list[Array]) -> Examples:

@@ -32,6 +32,8 @@ _UNCLASSIFIED = "?"
 _BEATS = [*_CLASS_OF, _UNCLASSIFIED, "B", "n"]
 # In samples. A day's record is never in memory whole.
 _PIECE = 1 << 21
+# In millivolts.
+_LEAST_HEIGHT = 0.1
 
 
 def _cut(leads: Leads, marks: Array | None, form: BeatForm) -> tuple[Array, Array, Array]:
@@ -69,6 +71,15 @@ class _Beats:
     note: str
 
 
+def _is_silent(windows: Array) -> bool:
+    """A lead that has come off may record noise, which cancels in the median beat."""
+    return bool(np.ptp(np.median(windows, axis=0)) < _LEAST_HEIGHT)
+
+
+def _with_context(rows: Array, form: BeatForm) -> Array:
+    return beat_context.added(rows) if form == "InContext" else rows
+
+
 def _beats_of(leads: Leads, form: BeatForm, predicts: bool) -> _Beats:
     marks, classes, note = None, np.empty(0, np.int64), f"lead {leads.ranked[0].name} at {leads.rate:g} Hz"
     if not predicts or leads.record.annotations.exists():
@@ -80,9 +91,13 @@ def _beats_of(leads: Leads, form: BeatForm, predicts: bool) -> _Beats:
         classes, note = np.zeros(len(samples), np.int64), f"{note}, with beats found by FedChain"
     rows, is_whole = beats.described(windows, centres / leads.rate)
     # Never in training, where one beat's signal would then decide what every other example of its record holds.
-    if predicts and len(samples) and not len(rows) and (others := leads.without_first()):
-        return _beats_of(others, form, predicts)
-    return _Beats(samples, classes, is_whole, beat_context.added(rows) if form == "InContext" else rows, note)
+    if predicts and len(samples) and (not len(rows) or (form != "Marked" and _is_silent(windows[is_whole]))):
+        if (others := leads.without_first()) and len((better := _beats_of(others, form, predicts)).rows):
+            return better
+        if finds and len(rows):
+            # What was found in noise is no beat.
+            return _Beats(samples[:0], classes[:0], is_whole[:0], _with_context(rows, form)[:0], note)
+    return _Beats(samples, classes, is_whole, _with_context(rows, form), note)
 
 
 def _read(path: Path, wanted: list[str] | None, pattern: str | None, needs: Needs, predicts: bool) -> Examples:

@@ -21,7 +21,7 @@ from fedchain.federation.hospital.certificate import Ticketed, keep_renewed
 from fedchain.federation.hospital.diary import Diary
 from fedchain.federation.hospital.duties import Duties, fetch
 from fedchain.federation.hospital.holdout import HoldOut
-from fedchain.federation.hospital.notices import note_overlaps
+from fedchain.federation.hospital.notices import compare_with_evaluation
 from fedchain.federation.hospital.participant import Participant, Released
 from fedchain.federation.hospital.peers import Peers
 from fedchain.federation.hospital.reconciling import open_checked
@@ -124,7 +124,7 @@ class Hospital:
 
     async def _compare(self, examples: Examples, evaluation: dict[str, str]) -> None:
         sets = {use: await fetch(self._edge, self._settings.task, cid) for use, cid in evaluation.items()}
-        words, self._uncompared = await asyncio.to_thread(note_overlaps, examples, self._settings, sets), None
+        words, self._uncompared = await asyncio.to_thread(compare_with_evaluation, examples, self._settings, sets), None
         if words and self._on_detail:
             self._on_detail(words)
         elif words and self._settings.dataset.trial:

@@ -9,6 +9,7 @@ from fedchain.data import formats
 from fedchain.data.cache import Cache
 from fedchain.data.examples import Examples
 from fedchain.data.overlap import Overlap
+from fedchain.data.ranges import unlikeness
 from fedchain.durable import write_file
 from fedchain.errors import FedChainError
 from fedchain.federation.settings import HospitalSettings
@@ -27,13 +28,13 @@ def _evaluation_set(own: Examples, settings: HospitalSettings, use: str, publish
     return formats.read_like(Path(source.path), source, own.schema, Cache.kept_in(settings.state))
 
 
-def note_overlaps(own: Examples, settings: HospitalSettings, published: Mapping[str, Blob]) -> str:
+def compare_with_evaluation(own: Examples, settings: HospitalSettings, published: Mapping[str, Blob]) -> str:
     notices = []
     for use, content in published.items():
         with suppress(FedChainError):
             other = _evaluation_set(own, settings, use, content)
             if other.inputs.shape[1:] == own.inputs.shape[1:]:
-                notices.append(Overlap.of(own, other).notice(f"the {use} set"))
+                notices += [Overlap.of(own, other).notice(f"the {use} set"), unlikeness(own, other, f"the {use} set")]
     if words := "\n".join(filter(None, notices)):
         with suppress(OSError):
             write_file(notice_file(settings.state, settings.task), f"{words}\n".encode())
