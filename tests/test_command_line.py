@@ -54,6 +54,7 @@ def test_run_writes_a_result_that_predict_agrees_with(folder):
     assert "spec.privacy.epsilon has changed from 1.0 to 2.0" in changed.stderr
 
 
+@pytest.mark.slow
 def test_ecg_from_split_to_prediction(tmp_path):
     samples.write_records(tmp_path / "records")
     assert (

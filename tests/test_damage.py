@@ -133,6 +133,7 @@ def test_lost_records_are_named(runs, command, name, lost, words):
     assert (status, words in errors, saved(runs / name)) == (1, True, before)
 
 
+@pytest.mark.slow
 def test_one_run_s_damaged_ledger_does_not_stop_another_which_leaves_no_log(runs):
     DAMAGE["not a database"](runs / "sealed-half/records")
     completed = samples.fedchain("run", "sealed.yaml", "--out", "new", "--state", "state", cwd=runs)

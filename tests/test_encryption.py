@@ -310,6 +310,7 @@ async def test_a_hospital_may_drop_out_at_any_point(folder, monkeypatch, call, s
     assert result.test
 
 
+@pytest.mark.slow
 @in_a_loop
 async def test_a_group_below_the_least_waits_and_says_so_until_a_hospital_returns(folder):
     async with running(folder, rounds=30, deadlineSeconds=1) as federation:

@@ -63,6 +63,7 @@ async def test_a_new_task_finds_that_a_hospital_has_lost_what_an_earlier_one_spe
     assert progress.message.startswith("a declined: the hospital's record of privacy spend is behind its receipts")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("seed", "options"),
     [(0, {}), (1, {"compression": {"bits": 4}}), (2, {"encryption": PLAIN})],
@@ -101,6 +102,7 @@ async def test_a_sum_is_rebuilt_from_saved_updates_when_the_whole_hub_restarts(f
     assert len({each.steps for each in result.hospitals.values()}) == 1
 
 
+@pytest.mark.slow
 @in_a_loop
 async def test_a_zone_whose_recorded_sum_cannot_be_rebuilt_sits_out_one_round(folder, monkeypatch):
     monkeypatch.setattr(start, "_GRACE_SECONDS", 60)

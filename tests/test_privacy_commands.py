@@ -45,6 +45,7 @@ def test_plan_run_budget_and_a_lost_volume(folder):
     assert listed(folder, "budget", "fedchain.yaml", "--state", "state") == shown
 
 
+@pytest.mark.slow
 def test_too_few_patients_are_named_before_the_first_step(folder):
     samples.write_table(folder / "a.csv", rows=5)
     samples.write_manifest(folder, samples.consortium())
@@ -68,6 +69,7 @@ def test_a_sweep_shows_what_privacy_costs(folder):
     assert (folder / "sweep.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_an_example_is_rebuilt_without_privacy_and_not_with_it(folder):
     columns = [f"${number}_$" for number in range(12)]
     for seed, name in enumerate(["a", "b", "c", "validation", "test"]):

@@ -92,6 +92,7 @@ def test_the_spend_is_kept_and_a_lost_record_is_still_owed(runs, command):
     assert row.spent >= then[0]["spent"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "rounds"), [("sealed-half", 6), ("plain-half", 12)])
 def test_a_half_finished_run_resumes(runs, name, rounds):
     before, uid = spent(runs / "state"), json.loads((runs / name / "records/run.json").read_text())["uid"]

@@ -81,6 +81,7 @@ async def test_a_deleted_task_is_paid_even_if_the_store_has_lost_its_model(folde
     assert sum(settlement.payouts.values()) >= 30
 
 
+@pytest.mark.slow
 @in_a_loop
 async def test_the_store_stays_small_and_keeps_the_final_model(folder):
     async with running(folder, privacy=OFF, rounds=60) as federation:
