@@ -39,6 +39,5 @@ def measure_accuracy(folder: Path) -> dict[str, Any]:
         figures |= _summary("WFDB, ε = 0.5 a beat", trial)
         figures |= _summary("188 columns, ε = 0.5 a beat", _as_heartbeats(trial, folder / "columns"))
         figures |= _summary("WFDB, privacy off", trial, **OFF)
-        figures |= _summary("DS1 to DS2, ε = 0.5 a beat", split_ecg(folder / "unseen", "--hold-out=DS2"))
         figures |= _summary("WFDB, cnn, ε = 0.5 a beat", trial, model={"name": "cnn"})
     return figures

@@ -1,4 +1,4 @@
-# The Pima Indians diabetes table, in which a zero means that nothing was measured. Unmeasured.
+# The Pima Indians diabetes table, in which a zero means that nothing was measured.
 # $ fedchain data split $DATA/diabetes.csv --format Table --label Outcome --hospitals 3 --missing Glucose=0 --missing BloodPressure=0 --missing SkinThickness=0 --missing Insulin=0 --missing BMI=0 --out out/pima
 apiVersion: fedchain.io/v1alpha1
 kind: Consortium

@@ -65,7 +65,7 @@ def predict(tmp_path, command):
 
 def test_every_line_is_answered_or_named(predict):
     content = (
-        'Ward 4\nWho,note,age,sex,glucose,prediction\n007,"two\nlines",70,M,180,x\n,,,,,\n\n008,,,,,x\n'
+        'Ward 4\nWho,note,age,sex,glucose,prediction\n007,"two\nlines",70,M,180,x\n,,,,,\n\n008,,-,NA,n.d.,x\n'
         "009,=1+1,40,F,88,x\nMean,,55,,134,\n(3 rows)\n"
     )
     answers, errors = predict(content, "--keep", "note", "--keep", "prediction")

@@ -148,6 +148,10 @@ class Column:
                 self.counts[kind] += count
         return numbers
 
+    def is_gap(self, spelling: str) -> bool:
+        kind = self._cell(spelling).kind
+        return kind == "gap" or (kind == "placeholder" and self._expected == "numbers")
+
     def _note_sizes(self, kind: str, least: float, greatest: float) -> None:
         self._sizes[kind] = min(self._sizes[kind][0], least), max(self._sizes[kind][1], greatest)
 

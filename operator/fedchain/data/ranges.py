@@ -78,7 +78,9 @@ def _bounds(values: Array, records: Array) -> dict[str, object]:
     if has_zeros and is_often_zero and 2 * least < most:
         # An amount that is often none can also be very little.
         low = 0
-    return {"low": _rounded(low, -1, width), "high": _rounded(most + width, 1, width), "has_zeros": has_zeros}
+    # An amount that spreads so widely has a long tail.
+    high = 2 * most if 0 < 4 * least < most else most + width
+    return {"low": _rounded(low, -1, width), "high": _rounded(high, 1, width), "has_zeros": has_zeros}
 
 
 def ranges_of(public: Examples) -> dict[str, Range]:

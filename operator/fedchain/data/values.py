@@ -60,7 +60,7 @@ class Values:
         return list(self._columns)
 
     def is_gap(self, place: int, text: str) -> bool:
-        return self._columns[place].markers.parse(text).kind == "gap"
+        return self._columns[place].is_gap(text)
 
     def _read(self, block: Block, again: bool) -> Array:
         values = np.empty((len(self._columns), len(block)), np.float32)
