@@ -64,6 +64,14 @@ def test_harm_of_about_the_size_of_the_noise_does_not_spoil_an_encrypted_model()
     accuracies = [float(each.test.accuracy()) for each in runs]
     assert np.mean(accuracies) > 0.88
     assert min(accuracies) > 0.8
+    assert {name for each in runs for name in each.left_out} <= {"h0"}
+
+
+@pytest.mark.slow
+def test_a_hospital_that_cancels_the_others_is_found_in_some_tasks_and_nobody_else_in_any():
+    """It is found in about one task of five, which takes this many to show."""
+    setting = Setting("made-up", 1, 5, 250, 2000, spec={"rounds": 30})
+    runs = [run(setting, "encrypted", seed, {"h0": "flipped and scaled"}) for seed in range(20)]
     assert {name for each in runs for name in each.left_out} == {"h0"}
 
 

@@ -19,6 +19,7 @@ from fedchain.tensors import Array
 Kind = Literal["gap", "placeholder", "plain", "limit", "measure", "suffixed", "date", "word"]
 Readings = tuple[float, float]
 
+EXACT: tuple[Kind, ...] = ("plain", "measure")
 EPOCH = datetime(1970, 1, 1)
 # R's, pandas' and SQL's; Excel's errors, of which SPSS writes #NULL!; SAS's and Stata's; and REDCap's.
 _GAP = re.compile(

@@ -2,7 +2,6 @@
 
 import re
 from collections import Counter
-from collections.abc import Collection
 from functools import lru_cache
 from math import inf, isnan, nan
 from typing import Literal
@@ -11,10 +10,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from fedchain.api.source import Reading
 from fedchain.data.blocks import Cells, distinct
-from fedchain.data.cells import Cell, codes_of, days_of, parse
-from fedchain.data.schema import LARGEST_NUMBER, name_key
+from fedchain.data.cells import EXACT, Cell, codes_of, days_of, parse
+from fedchain.data.missing import Markers
+from fedchain.data.schema import LARGEST_NUMBER
 from fedchain.data.units import DAYS, SPANS, unit_key
 from fedchain.errors import DataError
 from fedchain.tensors import Array
@@ -22,8 +21,7 @@ from fedchain.tensors import Array
 Content = Literal["numbers", "categories", "dates"]
 
 MAX_CATEGORIES = 1000
-_EXACT = ("plain", "measure")
-_NUMBERS = (*_EXACT, "limit", "suffixed")
+_NUMBERS = (*EXACT, "limit", "suffixed")
 _USUAL_GAPS = pa.array(["", "NA", "N/A", "?", ".", "NULL", "null"])
 _FIRST_CELLS = 8
 _PAIR = re.compile(r"\d{2,3} ?/ ?\d{2,3}( ?mmHg)?")
@@ -32,36 +30,6 @@ _PAIR = re.compile(r"\d{2,3} ?/ ?\d{2,3}( ?mmHg)?")
 @lru_cache(maxsize=1 << 14)
 def code_of(word: str) -> float:
     return float(codes_of([word])[0])
-
-
-def missing_codes(reading: Reading) -> dict[str, list[str]]:
-    """By the column's key."""
-    codes: dict[str, list[str]] = {}
-    for name, code in reading.missing_codes():
-        codes.setdefault(name_key(name), []).append(code)
-    return codes
-
-
-class Markers:
-    """The values that a manifest declares missing, and the `words` that never are because a model has learnt them."""
-
-    def __init__(self, markers: Collection[str], words: Collection[str] = ()) -> None:
-        self._keys, self._words = set(map(name_key, markers)), set(map(name_key, words))
-        self._texts = {each.strip().casefold() for each in markers}
-        stated = (each.readings[isnan(each.readings[0])] for each in map(parse, markers) if each.kind == "plain")
-        # A file of single precision holds the nearest that it can.
-        self.numbers = [each for number in stated for each in (number, float(np.float32(number)))]
-
-    def parse(self, spelling: str, as_number: bool = True) -> Cell:
-        cell = parse(spelling)
-        if self._keys and as_number and cell.kind in _EXACT:
-            # One whose mark is in doubt is compared once its column has been judged.
-            is_stated = all(each in self.numbers or isnan(each) for each in cell.readings)
-            return Cell("gap", cell.text) if is_stated or cell.text.casefold() in self._texts else cell
-        if self._keys and name_key(cell.text) in self._keys:
-            return Cell("gap", cell.text)
-        is_word = cell.kind == "gap" and self._words and name_key(cell.text) in self._words
-        return Cell("word", cell.text) if is_word else cell
 
 
 class Column:
@@ -86,7 +54,7 @@ class Column:
         self._limits: dict[str, set[str]] = {"<": set(), ">": set()}
         """One that is both an upper and a lower limit divides two bands."""
         self._spellings: dict[str, None] = {}
-        self._sizes = dict.fromkeys(_EXACT, (inf, 0.0))
+        self._sizes = dict.fromkeys(EXACT, (inf, 0.0))
         """The least and the greatest."""
         self._spaces = 0
         self._guesses: set[tuple[Content, int | None]] = set()
@@ -179,7 +147,7 @@ class Column:
                 self._units[unit_key(cell.unit)] = cell.unit, where()
             if cell.kind == "limit" and len(self._spellings) <= MAX_CATEGORIES:
                 self._limits["<" if cell.text[0] in "<≤" else ">"].add(cell.text.lstrip("<>≤≥= "))
-            if cell.kind in _EXACT:
+            if cell.kind in EXACT:
                 self._note_sizes(cell.kind, size := abs(cell.readings[isnan(cell.readings[0])]), size)
             if cell.kind not in ("plain", "gap") and len(self._spellings) <= 4 * MAX_CATEGORIES:
                 self._spellings[cell.text], self._spaces = None, self._spaces + count * cell.text.count(" ")
@@ -243,7 +211,7 @@ class Column:
             values = [nan if cell.kind == "gap" else code_of(cell.text) for cell in found]
         else:
             values = [
-                nan if (each := cell.readings[reading]) in self.markers.numbers and cell.kind in _EXACT else each
+                nan if (each := cell.readings[reading]) in self.markers.numbers and cell.kind in EXACT else each
                 for cell in found
             ]
         if any(cell.kind != "gap" for cell in found):

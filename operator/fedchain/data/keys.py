@@ -7,7 +7,7 @@ import numpy as np
 
 from fedchain.data.blocks import Block, Cells, distinct, where
 from fedchain.data.cells import parse
-from fedchain.data.columns import Markers
+from fedchain.data.missing import Markers
 from fedchain.data.naming import Labels, hashed
 from fedchain.errors import DataError
 from fedchain.tensors import Array

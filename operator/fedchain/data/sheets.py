@@ -12,9 +12,9 @@ import pyarrow as pa
 from fedchain.api.source import Reading
 from fedchain.data import delimited
 from fedchain.data.blocks import Block, Cells, Skips, records, text_of
-from fedchain.data.columns import missing_codes
 from fedchain.data.delimited import Row
 from fedchain.data.folders import is_stray
+from fedchain.data.missing import missing_codes
 from fedchain.data.rows import spans
 from fedchain.data.schema import name_key
 from fedchain.errors import DataError, listing

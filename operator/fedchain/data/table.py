@@ -9,10 +9,10 @@ import numpy as np
 from fedchain.api.source import Reading, Source
 from fedchain.data import keys, rows
 from fedchain.data.blocks import EMPTY, Block, Skips, distinct, where
-from fedchain.data.columns import Markers, missing_codes
 from fedchain.data.examples import Examples, Vocabulary
 from fedchain.data.headers import Header, NoHeader
 from fedchain.data.identifiers import may_be_row_number, patient_key, patient_numbers
+from fedchain.data.missing import Markers, missing_codes
 from fedchain.data.naming import Labels
 from fedchain.data.needs import Needs
 from fedchain.data.repeats import likely_patients

@@ -7,9 +7,10 @@ import numpy as np
 
 from fedchain.api.source import Reading
 from fedchain.data.blocks import Block
-from fedchain.data.columns import Column, Content, Markers, missing_codes
+from fedchain.data.columns import Column, Content
 from fedchain.data.examples import Examples, Vocabulary
 from fedchain.data.headers import Header
+from fedchain.data.missing import Markers, missing_codes
 from fedchain.data.naming import merge_note
 from fedchain.data.rows import RowSpool
 from fedchain.data.schema import Schema, name_key
