@@ -18,6 +18,8 @@ from tests.cluster.releases import check_out_0_1
 
 DEBIAN_RELEASE = "bookworm"
 DEBIAN_PACKAGES = "ca-certificates,netbase,tzdata"
+# Release 0.1 needs Debian's own build, as conda-forge's has no os.memfd_create.
+DEBIAN_PYTHON, PYTHON_PACKAGES = "3.11", ",python-is-python3,python3,python3-pip,python3-venv"
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,7 @@ def current() -> Materials:
 def of_0_1() -> Materials:
     """With the Python and the torch that it was released with."""
     with tempfile.TemporaryDirectory() as source:
-        return _materials(check_out_0_1(Path(source)), "3.11", "torch==2.13.*")
+        return _materials(check_out_0_1(Path(source)), DEBIAN_PYTHON, "torch==2.13.*")
 
 
 def _materials(source: Path, python: str, *pins: str) -> Materials:
@@ -64,18 +66,21 @@ def _install_python(version: str, prefix: Path, *options: str) -> None:
 
 
 def _base_filesystem(python: str) -> Path:
-    """A tar file of Debian with Python in /usr/local, to stand in for the official slim image."""
+    """A tar file of Debian with Python, to stand in for the official slim image."""
+    packages = DEBIAN_PACKAGES + PYTHON_PACKAGES * (python == DEBIAN_PYTHON)
 
     def make(target: Path) -> None:
         # In a mount namespace, an interrupted bootstrap leaves nothing mounted.
         # mount would also keep its notes in the host's /run.
         isolated = ["unshare", "--mount", "env", f"LIBMOUNT_UTAB={target / 'utab'}"]
-        _install_python(python, prefix := target / "python", "--relocate-prefix=/usr/local")
-        options = ["--variant=apt", f"--include={DEBIAN_PACKAGES}", f"--customize-hook=sync-in {prefix} /usr/local"]
-        run(*isolated, "mmdebstrap", *options, DEBIAN_RELEASE, target / "root.tar")
-        shutil.rmtree(prefix)
+        options = ["--variant=apt", f"--include={packages}"]
+        with tempfile.TemporaryDirectory() as scratch:
+            if python != DEBIAN_PYTHON:
+                _install_python(python, prefix := Path(scratch, "python"), "--relocate-prefix=/usr/local")
+                options.append(f"--customize-hook=sync-in {prefix} /usr/local")
+            run(*isolated, "mmdebstrap", *options, DEBIAN_RELEASE, target / "root.tar")
 
-    return _cached(f"base-{python}", f"{DEBIAN_RELEASE} {DEBIAN_PACKAGES}", make) / "root.tar"
+    return _cached(f"base-{python}", f"{DEBIAN_RELEASE} {packages}", make) / "root.tar"
 
 
 def _wheelhouse(python: str, requirements: tuple[str, ...]) -> Path:

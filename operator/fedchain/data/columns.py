@@ -54,7 +54,7 @@ class Column:
         self._limits: dict[str, set[str]] = {"<": set(), ">": set()}
         """One that is both an upper and a lower limit divides two bands."""
         self._spellings: dict[str, None] = {}
-        self._sizes = dict.fromkeys(EXACT, (inf, 0.0))
+        self._sizes: dict[str, tuple[float, float]] = dict.fromkeys(EXACT, (inf, 0.0))
         """The least and the greatest."""
         self._spaces = 0
         self._guesses: set[tuple[Content, int | None]] = set()
