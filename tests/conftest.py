@@ -1,4 +1,5 @@
 import asyncio
+import os
 import sys
 from pathlib import Path
 
@@ -16,6 +17,10 @@ from tests.cluster import MissingPrograms
 tune_process()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
+
+# The model hub's HTTP client overflows on a timeout of over 24 days, which some set to mean none.
+if int(os.environ.get("HF_HUB_ETAG_TIMEOUT", 0)) > 86_400:
+    os.environ["HF_HUB_ETAG_TIMEOUT"] = "86400"
 
 SHARED = Path(__file__).parents[2] / "shared" / "data"
 
