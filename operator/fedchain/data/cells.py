@@ -6,7 +6,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime, timedelta
 from functools import lru_cache
-from math import inf, nan
+from math import inf, isnan, nan
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -82,6 +82,11 @@ class Cell(NamedTuple):
     readings: Readings = (nan, nan)
     """With a decimal point, and with a decimal comma. NaN where the spelling rules that out."""
     unit: str = ""
+
+    @property
+    def number(self) -> float:
+        """Its first reading that the spelling allows."""
+        return self.readings[1] if isnan(self.readings[0]) else self.readings[0]
 
 
 def _number(text: str, found: re.Match[str]) -> Cell | None:

@@ -148,7 +148,7 @@ class Column:
             if cell.kind == "limit" and len(self._spellings) <= MAX_CATEGORIES:
                 self._limits["<" if cell.text[0] in "<≤" else ">"].add(cell.text.lstrip("<>≤≥= "))
             if cell.kind in EXACT:
-                self._note_sizes(cell.kind, size := abs(cell.readings[isnan(cell.readings[0])]), size)
+                self._note_sizes(cell.kind, abs(cell.number), abs(cell.number))
             if cell.kind not in ("plain", "gap") and len(self._spellings) <= 4 * MAX_CATEGORIES:
                 self._spellings[cell.text], self._spaces = None, self._spaces + count * cell.text.count(" ")
         return found, places

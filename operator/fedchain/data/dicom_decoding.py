@@ -35,10 +35,16 @@ def _decoder(tags: Dataset) -> Decoder:
         raise DataError("a DICOM file's transfer syntax has no decoder; export it uncompressed", syntax.name) from None
 
 
+def _lowest_bits(cells: Array, bits: int) -> Array:
+    """So many of each cell's, with the sign extended if the cells are signed."""
+    spare = 8 * cells.itemsize - bits
+    return np.asarray(cells << spare >> spare)
+
+
 def _below_high_bit(cells: Array, tags: Dataset) -> Array:
     """Old files may store their bits at the top of each cell. pydicom ignores High Bit, and would mask them off."""
     spare, below = 8 * cells.itemsize - tags.BitsStored, tags.HighBit + 1 - tags.BitsStored
-    lowest = cells << spare >> spare
+    lowest = _lowest_bits(cells, tags.BitsStored)
     is_high_bit_wrong = (lowest == cells).all() and (cells & (2**below - 1)).any()
     return np.asarray(lowest if is_high_bit_wrong else cells << (spare - below) >> spare)
 
@@ -92,8 +98,7 @@ def stored_frames(tags: Dataset) -> Iterator[Array]:
         stored = _below_high_bit(frame, tags) if is_shifted else frame
         if decoder.UID in uid.JPEGLSTransferSyntaxes and stored.dtype.kind == "i":
             # The codec knows no sign, and its samples may be wider than the stored bits.
-            spare = 8 * stored.itemsize - tags.BitsStored
-            stored = stored << spare >> spare
+            stored = _lowest_bits(stored, tags.BitsStored)
         if stored.ndim == 2:
             yield stored
         elif properties["photometric_interpretation"] in ("YBR_FULL", "YBR_FULL_422"):

@@ -24,7 +24,7 @@ class Markers:
     def __init__(self, markers: Collection[str], words: Collection[str] = ()) -> None:
         self._keys, self._words = set(map(name_key, markers)), set(map(name_key, words))
         self._texts = {each.strip().casefold() for each in markers}
-        stated = (each.readings[isnan(each.readings[0])] for each in map(parse, markers) if each.kind == "plain")
+        stated = (each.number for each in map(parse, markers) if each.kind == "plain")
         # A file of single precision holds the nearest that it can.
         self.numbers = [each for number in stated for each in (number, float(np.float32(number)))]
 

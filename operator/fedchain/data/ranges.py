@@ -104,10 +104,9 @@ class _Check:
     codes: list[float] | None
 
     def is_outside(self, values: Array) -> Array:
-        if self.codes is not None and self.range.rare is not None and self.range.rare < _UNUSUAL:
-            return np.asarray(~np.isin(values, self.codes) & ~np.isnan(values))
-        if self.range.pair:
-            return np.asarray(~np.isin(values, np.float32(self.range.pair)) & ~np.isnan(values))
+        is_listed = self.codes is not None and self.range.rare is not None and self.range.rare < _UNUSUAL
+        if (allowed := self.codes if is_listed else self.range.pair) is not None:
+            return np.asarray(~np.isin(values, np.float32(allowed)) & ~np.isnan(values))
         if self.range.low is None or self.range.high is None:
             return np.zeros(len(values), bool)
         is_beyond = (values < np.float32(self.range.low)) | (values > np.float32(self.range.high))
